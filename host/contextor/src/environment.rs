@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
-use contextor_engine::{RestoredState, Run, RunOptions, StateOptions};
+use contextor_engine::{DeadLetters, RestoredState, Run, RunContext, RunOptions, StateOptions};
 use contextor_model::connector::Connector;
 use contextor_model::plugin::Catalog;
 use contextor_sandbox::{Limits, PluginLoader};
 use contextor_topology::{CheckedTopology, ParsedTopology, PlannerContext, Variables};
 use tokio::runtime::Handle;
 
-use crate::error::Error;
-use crate::job::Job;
-use crate::memory::{BatchReceiver, BatchSender, MemoryConnector};
+use crate::error::{Error, RunFailure};
+use crate::job::{Job, Supervisor};
+use crate::memory::{BatchReceiver, BatchSender, Claims, MemoryConnector};
 use crate::topology::{Topology, read_topology};
 use crate::workers::Workers;
 use crate::{defaults, folders};
@@ -23,14 +23,19 @@ use crate::{defaults, folders};
 pub struct Environment {
     /// The values of the topologies' `${variables}`.
     pub variables: Variables,
-    /// For the jobs that are started from now on.
+    /// The options of the jobs that are started from now on. A job can be swapped whatever `swaps` says.
     pub options: RunOptions,
-    /// The worker threads of each job.
+    /// The worker threads of each job. `options.parallelism` is set separately.
     pub threads: usize,
+    /// The parts whose saved state a job discards at its start, as `--reset` does.
+    pub resets: Vec<String>,
     plugins: PluginLoader,
     plugin_paths: Vec<PathBuf>,
     connectors: Vec<Arc<dyn Connector>>,
+    added_connectors: Vec<Arc<dyn Connector>>,
     memory: Arc<MemoryConnector>,
+    /// Each running job holds a clone.
+    running: Arc<()>,
 }
 
 impl Environment {
@@ -46,10 +51,13 @@ impl Environment {
             variables: Variables::default(),
             options: defaults::run_options(threads, limits),
             threads,
+            resets: Vec::new(),
             plugins: defaults::plugin_loader(limits)?,
             plugin_paths: Vec::new(),
             connectors: defaults::connectors(),
+            added_connectors: Vec::new(),
             memory: Arc::default(),
+            running: Arc::default(),
         })
     }
 
@@ -68,47 +76,49 @@ impl Environment {
 
     /// Adds a connector, or replaces the one with the same key.
     pub fn add_connector(&mut self, connector: Arc<dyn Connector>) {
-        match self.connectors.iter_mut().find(|known| known.info().key == connector.info().key) {
-            Some(known) => *known = connector,
-            None => self.connectors.push(connector),
-        }
+        self.added_connectors.push(connector.clone());
+        add_or_replace(&mut self.connectors, connector);
     }
 
     /// Adds a bounded source, which a topology reads with `memory: NAME`. As a file's rows are, its rows are sorted
     /// by time, and any number of jobs can read them.
     ///
-    /// A column may be of any integer, float, decimal or timestamp type, or `Date32`, `Boolean`, `Utf8` or `Binary`.
+    /// A column may be of any integer, float, decimal or timestamp type, or `Date32`, `Boolean`, text or binary, or
+    /// a dictionary of one of those.
     pub fn add_batches(
         &mut self,
         name: &str,
         schema: &Schema,
         batches: impl IntoIterator<Item = RecordBatch>,
     ) -> Result<(), Error> {
-        self.memory().add_batches(name, schema, batches)
+        self.memory.add_batches(name, schema, batches)
     }
 
     /// Adds a live source for one job, which a topology reads with `memory: NAME`. Rows are processed as they are
     /// sent, and the source ends when its last sender is dropped. Columns are as for [`Self::add_batches`].
     pub fn add_stream(&mut self, name: &str, schema: &Schema) -> Result<BatchSender, Error> {
-        self.memory().add_stream(name, schema)
+        self.memory.add_stream(name, schema)
     }
 
     /// Adds a sink for one job, which a topology writes with `memory: NAME`. The job waits while a few batches are
     /// unread, so read them before [`Job::finish`], or beside it.
     pub fn add_sink(&mut self, name: &str) -> BatchReceiver {
-        self.memory().add_sink(name)
+        self.memory.add_sink(name)
     }
 
     /// Reads and checks a native topology or a Flux file.
     ///
     /// Checking opens no connection and writes no output. It blocks while plugins are compiled.
     pub fn load_file(&mut self, path: impl AsRef<Path>) -> Result<Topology, Error> {
-        self.load(read_topology(path.as_ref(), &self.variables)?)
+        let parsed = read_topology(path.as_ref(), &self.variables)?;
+        self.load(&self.plugin_search_path(Some(&parsed)), parsed)
     }
 
-    /// As [`Self::load_file`], for a text. Relative paths in it start in the working folder.
+    /// As [`Self::load_file`], for the text of a native topology. Relative paths in it start in the working folder,
+    /// but no `plugins` folder there is searched unless the topology lists it.
     pub fn load_yaml(&mut self, yaml: &str) -> Result<Topology, Error> {
-        self.load(ParsedTopology::of_text("topology.yaml", yaml, &self.variables)?)
+        let parsed = ParsedTopology::of_text("topology.yaml", yaml, &self.variables)?;
+        self.load(&[self.plugin_paths.clone(), parsed.plugin_paths(), folders::plugins()].concat(), parsed)
     }
 
     /// Starts a job that keeps no state. Its I/O runs on the caller's Tokio runtime.
@@ -116,7 +126,8 @@ impl Environment {
         self.start_job(topology, None).await
     }
 
-    /// Starts a job that writes checkpoints to `directory`, and resumes from the last one there.
+    /// Starts a job that writes checkpoints to `directory`, and resumes from the last one there. Its dead letters are
+    /// kept there too.
     pub async fn start_with_state(
         &self,
         topology: &Topology,
@@ -125,42 +136,82 @@ impl Environment {
         self.start_job(topology, Some(directory.as_ref())).await
     }
 
-    fn memory(&mut self) -> &MemoryConnector {
-        self.add_connector(self.memory.clone());
-        &self.memory
-    }
-
-    fn load(&mut self, parsed: ParsedTopology) -> Result<Topology, Error> {
-        let plugins = self.plugins.search(&self.plugin_search_path(Some(&parsed)));
-        let context = PlannerContext { connectors: &self.connectors, plugins: &plugins, memory_budget: None };
-        match parsed.check(&context) {
-            CheckedTopology { plan: Some(plan), diagnostics, .. } => Ok(Topology {
-                plan: Arc::new(plan),
-                warnings: diagnostics,
-                refused_plugins: plugins.refused(),
-            }),
-            CheckedTopology { diagnostics, .. } => Err(Error::Topology(diagnostics)),
+    fn load(&mut self, search_path: &[PathBuf], parsed: ParsedTopology) -> Result<Topology, Error> {
+        // The connectors keep what they have planned, so that a swap can keep it. With no job to swap, files are
+        // looked at again.
+        if Arc::strong_count(&self.running) == 1 {
+            self.connectors = defaults::connectors();
+            self.added_connectors.iter().for_each(|it| add_or_replace(&mut self.connectors, it.clone()));
         }
+        let connectors = [&self.connectors[..], &[self.memory.clone()]].concat();
+        let plugins = self.plugins.search(search_path);
+        let context = PlannerContext { connectors: &connectors, plugins: &plugins, memory_budget: None };
+        let CheckedTopology { plan, diagnostics, secrets, .. } = parsed.check(&context);
+        let Some(plan) = plan else { return Err(Error::Topology(diagnostics)) };
+        let (channels, refused_plugins) = (self.memory.channels_of(&plan), plugins.refused());
+        Ok(Topology { plan: Arc::new(plan), warnings: diagnostics, refused_plugins, secrets, channels })
     }
 
     async fn start_job(&self, topology: &Topology, directory: Option<&Path>) -> Result<Job, Error> {
-        let (workers, plan) = (Workers::start(self.threads)?, topology.plan.clone());
-        let open = |directory: &Path| {
-            let spool_bytes = (defaults::SPOOL_MEGABYTES as u64) << 20;
-            RestoredState::open(
-                &plan,
-                &StateOptions {
-                    directory: directory.into(),
-                    resets: Vec::new(),
-                    spool_bytes,
-                    is_update: false,
-                },
-            )
+        check_options(&self.options)?;
+        let (workers, mut claims) = (Workers::start(self.threads)?, Claims::default());
+        claims.take(&topology.channels)?;
+        claims.replace(&topology.channels);
+        let starting = async {
+            let state = match directory {
+                Some(directory) => Some(self.open_state(topology, directory).await?),
+                None => None,
+            };
+            let letters = directory.map(|it| Arc::new(DeadLetters::in_folder(it.join(DeadLetters::FOLDER))));
+            let (options, pools) =
+                (RunOptions { swaps: true, ..self.options }, workers.pools(Handle::current()));
+            Run::start_in(Arc::new(JobContext(letters)), topology.plan.clone(), options, &pools, state).await
         };
-        let (state, options) = (directory.map(open).transpose()?, RunOptions { swaps: true, ..self.options });
-        let run = Run::start(plan, options, &workers.pools(Handle::current()), state).await?;
-        Ok(Job::spawn(run, workers, self.memory.clone()))
+        let secrets = topology.secrets.clone();
+        let run = starting.await.map_err(|error| Error::Run(RunFailure::new(error, &secrets)))?;
+        Ok(Supervisor { run, workers, claims, secrets, running: self.running.clone() }.spawn())
     }
+
+    async fn open_state(
+        &self,
+        topology: &Topology,
+        directory: &Path,
+    ) -> Result<RestoredState, contextor_engine::Error> {
+        let (plan, spool_bytes) = (topology.plan.clone(), (defaults::SPOOL_MEGABYTES as u64) << 20);
+        let options = StateOptions {
+            directory: directory.into(),
+            resets: self.resets.clone(),
+            spool_bytes,
+            is_update: false,
+        };
+        tokio::task::spawn_blocking(move || RestoredState::open(&plan, &options)).await?
+    }
+}
+
+struct JobContext(Option<Arc<DeadLetters>>);
+
+impl RunContext for JobContext {
+    fn dead_letters(&self) -> Option<&Arc<DeadLetters>> {
+        self.0.as_ref()
+    }
+}
+
+fn add_or_replace(connectors: &mut Vec<Arc<dyn Connector>>, connector: Arc<dyn Connector>) {
+    match connectors.iter_mut().find(|known| known.info().key == connector.info().key) {
+        Some(known) => *known = connector,
+        None => connectors.push(connector),
+    }
+}
+
+fn check_options(options: &RunOptions) -> Result<(), Error> {
+    let zeros = [
+        ("batch_rows", options.batch_rows == 0),
+        ("parallelism", options.parallelism == 0),
+        ("checkpoint_every", options.checkpoint_every.is_zero()),
+        ("barrier_every", options.barrier_every == Some(0)),
+        ("stop_after", options.stop_after == Some(0)),
+    ];
+    zeros.into_iter().find(|(_, is_zero)| *is_zero).map_or(Ok(()), |(name, _)| Err(Error::ZeroOption(name)))
 }
 
 /// For programs that take the steps of checking one by one, as the command line does.

@@ -27,16 +27,20 @@ mod workers;
 
 pub use arrow_array;
 pub use arrow_schema;
-pub use contextor_engine::{Ending, Error as RunError, Meter, RunOptions, SetAside};
+pub use contextor_engine::{
+    Ending, Error as RunError, Meter, RunOptions, SetAside, SetAsideCount, StateFault, ThreadPools,
+};
 /// The formats, and `register` for one of your own.
 pub use contextor_formats as formats;
 /// The plan, and the traits that a connector of your own implements.
 pub use contextor_model as model;
-pub use contextor_sandbox::Limits;
-pub use contextor_topology::{Diagnostic, Variables};
+pub use contextor_sandbox::{BuiltIn, Limits, PluginLoader};
+pub use contextor_topology::{
+    CheckedTopology, Diagnostic, Document, ParsedTopology, PlannerContext, Variables,
+};
 
 pub use self::environment::Environment;
-pub use self::error::Error;
+pub use self::error::{Error, RunFailure};
 pub use self::job::{Job, Summary};
 pub use self::memory::{BatchReceiver, BatchSender, MemorySink};
 pub use self::topology::{Topology, read_topology};

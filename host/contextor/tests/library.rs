@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use contextor::arrow_array::cast::AsArray;
-use contextor::arrow_array::types::{Float64Type, Int64Type};
+use contextor::arrow_array::types::{Float64Type, Int8Type, Int64Type};
 use contextor::arrow_array::{
-    ArrayRef, Float32Array, Float64Array, Int8Array, ListArray, RecordBatch, StringArray,
-    TimestampSecondArray,
+    ArrayRef, DictionaryArray, Float32Array, Float64Array, Int8Array, ListArray, RecordBatch, StringArray,
+    StringViewArray, TimestampSecondArray,
 };
 use contextor::{BatchReceiver, Ending, Environment, Error, RunError, SetAside, defaults};
 
@@ -86,7 +86,11 @@ async fn a_swap_keeps_the_state_and_a_refused_one_changes_nothing() {
     assert_eq!(signals(&[output.recv().await.unwrap()]), [0]);
 
     let unfit = environment.load_yaml(&through("use: delta, with: { field: value }")).unwrap();
-    assert!(matches!(job.swap(&unfit).await, Err(Error::SwapRefused(RunError::Incompatible(_)))));
+    let Err(Error::SwapRefused(refusal)) = job.swap(&unfit).await else { panic!() };
+    assert!(matches!(*refusal.cause, RunError::Incompatible(_)));
+    let renamed =
+        environment.load_yaml(&cusum(8).replace("  in:", "  new:").replace("from: in", "from: new")).unwrap();
+    assert!(matches!(job.swap(&renamed).await, Err(Error::Taken(name)) if name == "in"));
     job.swap(&environment.load_yaml(&cusum(8)).unwrap()).await.unwrap();
     // Alone, this reading would not reach the new threshold.
     input.send(readings(&[(2, 57.0)])).await.unwrap();
@@ -197,4 +201,115 @@ fn plugins_come_from_bytes_and_from_folders() {
     assert_eq!(topology.refused_plugins[0].0, folder.path().join("broken.wasm"));
     let plugins = environment.plugin_loader().search(&[]);
     assert_eq!(contextor::model::plugin::Catalog::versions(&plugins, "pass").len(), 2);
+}
+
+#[tokio::test]
+async fn state_refuses_other_batches_until_the_source_is_reset() {
+    let state = tempfile::tempdir().unwrap();
+    let run = async |batches: &[RecordBatch], resets: &[&str]| {
+        let (mut environment, output) = environment_with(batches);
+        environment.resets = resets.iter().map(|it| it.to_string()).collect();
+        let topology = environment.load_yaml(&through("use: pass")).unwrap();
+        let started = environment.start_with_state(&topology, state.path()).await;
+        let values = floats(&output.collect().await, "value");
+        started?.finish().await.map(|_| values)
+    };
+    assert_eq!(run(&[readings(&[(1, 1.0), (2, 2.0)])], &[]).await.unwrap(), [1.0, 2.0]);
+    assert!(run(&[readings(&[(1, 1.0)]), readings(&[(2, 2.0)])], &[]).await.unwrap().is_empty());
+
+    let others = [readings(&[(3, 3.0), (4, 4.0)])];
+    assert!(run(&others, &[]).await.unwrap_err().to_string().contains("not those that it was reading"));
+    assert_eq!(run(&others, &["in"]).await.unwrap(), [3.0, 4.0]);
+}
+
+#[tokio::test]
+async fn each_job_has_its_own_stream_and_sink_whatever_their_names() {
+    let mut environment = Environment::new().unwrap();
+    let mut jobs = Vec::new();
+    for _ in 0..2 {
+        let input = environment.add_stream("in", &readings(&[]).schema()).unwrap();
+        let output = environment.add_sink("out");
+        let topology = environment.load_yaml(&through("use: pass")).unwrap();
+        jobs.push((environment.start(&topology).await.unwrap(), input, output));
+        assert!(matches!(environment.start(&topology).await, Err(Error::Taken(_))));
+    }
+    for (value, (job, input, output)) in [1.0, 2.0].into_iter().zip(jobs) {
+        input.send(readings(&[(1, value)])).await.unwrap();
+        drop(input);
+        job.wait().await;
+        assert_eq!(floats(&output.collect().await, "value"), [value]);
+        job.finish().await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_second_job_on_a_stream_appends_to_the_first_ones_file() {
+    let (mut environment, folder) = (Environment::new().unwrap(), tempfile::tempdir().unwrap());
+    let file = folder.path().join("out.csv");
+    for value in [1.5, 2.5] {
+        let input = environment.add_stream("in", &readings(&[]).schema()).unwrap();
+        let yaml =
+            format!("sources: {{ in: {{ memory: in }} }}\nsinks: {{ out: {{ from: in, file: {file:?} }} }}");
+        let topology = environment.load_yaml(&yaml).unwrap();
+        let job = environment.start(&topology).await.unwrap();
+        input.send(readings(&[(1, value)])).await.unwrap();
+        drop(input);
+        job.finish().await.unwrap();
+    }
+    let expected = "id,time,value\na,1970-01-01T00:00:01Z,1.5\na,1970-01-01T00:00:01Z,2.5\n";
+    assert_eq!(std::fs::read_to_string(file).unwrap(), expected);
+}
+
+#[test]
+fn loading_again_looks_at_a_file_again() {
+    let (mut environment, folder) = (Environment::new().unwrap(), tempfile::tempdir().unwrap());
+    let (file, _output) = (folder.path().join("in.csv"), environment.add_sink("out"));
+    let yaml =
+        format!("sources: {{ in: {{ file: {file:?} }} }}\nsinks: {{ out: {{ from: in, memory: out }} }}");
+    let topologies = ["a,b\n1,2\n", "a,b,c\n1,2,3\n"].map(|text| {
+        std::fs::write(&file, text).unwrap();
+        environment.load_yaml(&yaml).unwrap()
+    });
+    assert_eq!(topologies.each_ref().map(|it| it.plan.sources().next().unwrap().1.fields().len()), [2, 3]);
+}
+
+#[tokio::test]
+async fn no_error_shows_a_secret() {
+    let (mut environment, _) = environment_with(&[readings(&[])]);
+    let wrong =
+        environment.load_yaml("sources: { in: { mqtt: { password: hunter2secret }, oops: 1 } }").unwrap_err();
+    let Error::Topology(diagnostics) = &wrong else { panic!() };
+    assert!(!format!("{wrong:?} {diagnostics:?}").contains("hunter2secret"));
+
+    // Cargo sets this variable for tests, and every value from the environment counts as a secret.
+    let yaml = "sources: { in: { memory: in } }\nsinks: { out: { from: in, file: 'Cargo.toml/${env.CARGO_PKG_LICENSE}.csv' } }";
+    let topology = environment.load_yaml(yaml).unwrap();
+    let Err(Error::Run(failure)) = environment.start(&topology).await else { panic!() };
+    assert!(failure.cause.to_string().contains(env!("CARGO_PKG_LICENSE")));
+    assert!(!format!("{failure} {failure:?}").contains(env!("CARGO_PKG_LICENSE")));
+}
+
+#[tokio::test]
+async fn an_option_of_zero_is_refused() {
+    let (mut environment, _) = environment_with(&[readings(&[])]);
+    environment.options.batch_rows = 0;
+    let topology = environment.load_yaml(&through("use: pass")).unwrap();
+    assert!(matches!(environment.start(&topology).await, Err(Error::ZeroOption("batch_rows"))));
+}
+
+#[tokio::test]
+async fn dictionaries_and_string_views_are_text() {
+    let batch = RecordBatch::try_from_iter([
+        ("id", Arc::new(DictionaryArray::<Int8Type>::from_iter(["a", "b", "a"])) as ArrayRef),
+        ("time", Arc::new(TimestampSecondArray::from(vec![1, 2, 3]))),
+        ("note", Arc::new(StringViewArray::from(vec![Some("x"), None, Some("z")]))),
+    ]);
+    let (mut environment, output) = environment_with(&[batch.unwrap()]);
+    let topology = environment.load_yaml(&through("use: pass")).unwrap();
+    let _job = environment.start(&topology).await.unwrap();
+
+    let output = output.collect().await;
+    let texts = |column| output.iter().flat_map(|batch| batch[column].as_string::<i32>()).collect::<Vec<_>>();
+    assert_eq!(texts("id"), [Some("a"), Some("b"), Some("a")]);
+    assert_eq!(texts("note"), [Some("x"), None, Some("z")]);
 }

@@ -16,11 +16,17 @@ const MAX_MEGABYTES: usize = 4;
 /// A range of bytes in a document's text. Where a topology has several documents, their ranges lie end to end.
 pub type Span = Range<usize>;
 
-#[derive(Debug)]
 pub struct Document {
     pub path: PathBuf,
     /// Without a byte order mark, and with `\n` for every line break.
     pub text: String,
+}
+
+/// Leaves out the text, which may hold secrets.
+impl std::fmt::Debug for Document {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Document").field("path", &self.path).finish_non_exhaustive()
+    }
 }
 
 /// A problem, and where it is in a file.

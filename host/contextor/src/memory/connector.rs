@@ -9,14 +9,14 @@ use contextor_model::Problem;
 use contextor_model::connector::{
     Connector, ConnectorInfo, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
 };
-use contextor_model::plan::Plan;
+use contextor_model::plan::{Part, Plan};
 use contextor_model::wording::quoted_list;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::sync::mpsc;
 
+use super::channel::{Channel, ChannelUse};
 use super::sink::{self, BatchReceiver};
 use super::source::{BatchSender, BoundedSource, StreamSource};
 use crate::error::Error;
@@ -24,27 +24,22 @@ use crate::error::Error;
 const KEY: &str = "memory";
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Settings {
     /// The name under which the program has added the source or the sink.
     memory: String,
 }
 
 #[derive(Default)]
-pub struct MemoryConnector(Mutex<Registry>);
-
-#[derive(Default)]
-struct Registry {
-    sources: BTreeMap<String, Arc<dyn Source>>,
-    sinks: BTreeMap<String, Arc<dyn Sink>>,
-    /// A sink's receiver ends when the sender here is dropped. Plans hold only weak senders, as they outlive jobs.
-    senders: BTreeMap<String, mpsc::Sender<RecordBatch>>,
+pub struct MemoryConnector {
+    sources: Registry<dyn Source>,
+    sinks: Registry<dyn Sink>,
 }
 
-impl MemoryConnector {
-    fn registry(&self) -> MutexGuard<'_, Registry> {
-        self.0.lock()
-    }
+/// What the program has added, by name. A bounded source has no channel.
+type Registry<T> = Mutex<BTreeMap<String, (Arc<T>, Option<Arc<Channel>>)>>;
 
+impl MemoryConnector {
     pub fn add_batches(
         &self,
         name: &str,
@@ -52,30 +47,35 @@ impl MemoryConnector {
         batches: impl IntoIterator<Item = RecordBatch>,
     ) -> Result<(), Error> {
         let source = BoundedSource::new(name, schema, batches)?;
-        self.registry().sources.insert(name.into(), Arc::new(source));
+        self.sources.lock().insert(name.into(), (Arc::new(source), None));
         Ok(())
     }
 
     pub fn add_stream(&self, name: &str, schema: &Schema) -> Result<BatchSender, Error> {
-        let (source, sender) = StreamSource::new(name, schema)?;
-        self.registry().sources.insert(name.into(), Arc::new(source));
+        let (source, channel, sender) = StreamSource::new(name, schema)?;
+        self.sources.lock().insert(name.into(), (Arc::new(source), Some(channel)));
         Ok(sender)
     }
 
     pub fn add_sink(&self, name: &str) -> BatchReceiver {
-        let ((sink, sender, receiver), mut registry) = (sink::channel(name), self.registry());
-        registry.sinks.insert(name.into(), Arc::new(sink));
-        registry.senders.insert(name.into(), sender);
+        let (sink, channel, receiver) = sink::channel(name);
+        self.sinks.lock().insert(name.into(), (Arc::new(sink), Some(channel)));
         receiver
     }
 
-    /// Ends the receivers of the sinks in `plan`, except those that its `successor` writes too.
-    pub fn close_sinks(&self, plan: &Plan, successor: Option<&Plan>) {
-        let writes =
-            |plan: &Plan, sink: &Arc<dyn Sink>| plan.sinks().any(|(_, it)| Arc::ptr_eq(&it.sink, sink));
-        let Registry { sinks, senders, .. } = &mut *self.registry();
-        sinks.retain(|_, sink| !writes(plan, sink) || successor.is_some_and(|plan| writes(plan, sink)));
-        senders.retain(|name, _| sinks.contains_key(name));
+    /// Lists the channels that a plan uses. Nothing may have been added since the plan was made.
+    pub fn channels_of(&self, plan: &Plan) -> Vec<ChannelUse> {
+        let channel_of = |part: &Part| match part {
+            Part::Source(it) if it.connector == KEY => {
+                self.sources.lock().get(it.transport.as_str()?)?.1.clone()
+            }
+            Part::Sink(it) if it.connector == KEY => self.sinks.lock().get(it.transport.as_str()?)?.1.clone(),
+            _ => None,
+        };
+        plan.parts
+            .iter()
+            .filter_map(|part| Some(ChannelUse { channel: channel_of(part)?, part: part.clone() }))
+            .collect()
     }
 }
 
@@ -90,17 +90,18 @@ impl Connector for MemoryConnector {
     }
 
     fn plan_source(&self, settings: Value, _: SourceContext<'_>) -> Planned<dyn Source> {
-        find(&self.registry().sources, "source", settings)
+        find(&self.sources, "source", settings)
     }
 
     fn plan_sink(&self, settings: Value, _: SinkContext<'_>) -> Planned<dyn Sink> {
-        find(&self.registry().sinks, "sink", settings)
+        find(&self.sinks, "sink", settings)
     }
 }
 
-fn find<T: ?Sized>(added: &BTreeMap<String, Arc<T>>, noun: &str, settings: Value) -> Planned<T> {
+fn find<T: ?Sized>(added: &Registry<T>, noun: &str, settings: Value) -> Planned<T> {
     let Settings { memory: name } = contextor_formats::settings::parse(settings)?;
-    added.get(&name).cloned().ok_or_else(|| {
+    let added = added.lock();
+    added.get(&name).map(|(planned, _)| planned.clone()).ok_or_else(|| {
         let names = || added.keys().map(String::as_str);
         let problem = Problem::error(format!("the program has added no {noun} `{name}`")).at([KEY]);
         vec![problem.suggest(&name, names(), format!("It has added {}.", quoted_list(names())))]

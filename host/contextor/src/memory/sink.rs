@@ -9,8 +9,7 @@ use contextor_model::connector::{
 };
 use tokio::sync::mpsc;
 
-/// How many batches a receiver may fall behind before the job waits for it.
-const QUEUED_BATCHES: usize = 16;
+use super::channel::{Channel, QUEUED_BATCHES};
 
 type Consumer = dyn Fn(RecordBatch, Positions) -> BoxFuture<'static, Result<(), Error>> + Send + Sync;
 
@@ -59,8 +58,8 @@ impl UnbufferedWriter for MemorySink {
     }
 }
 
-/// The rows that a topology writes to a sink in memory. Dropping the receiver ends that sink, and a job stops when
-/// all its sinks have ended.
+/// The rows that a topology writes to a sink in memory. If the receiver is dropped, the next write ends that sink, as
+/// a closed pipe does.
 ///
 /// Columns are `Utf8`, `Int64`, `Float64`, `Boolean`, `Binary`, or timestamps in nanoseconds of UTC.
 #[derive(Debug)]
@@ -82,17 +81,15 @@ impl BatchReceiver {
     }
 }
 
-/// The receiver ends when the returned sender is dropped.
-pub fn channel(name: &str) -> (MemorySink, mpsc::Sender<RecordBatch>, BatchReceiver) {
+/// The sink holds only a weak sender, since a plan may outlive its job. So the receiver ends when the channel is closed.
+pub fn channel(name: &str) -> (MemorySink, Arc<Channel>, BatchReceiver) {
     let (sender, receiver) = mpsc::channel(QUEUED_BATCHES);
     let weak = sender.downgrade();
     let sink = MemorySink::new(&format!("`{name}` in memory"), move |rows, _| {
         let sender = weak.upgrade();
-        Box::pin(async move {
-            let ended =
-                || Error::Refused("its receiver ended with an earlier job; add the sink again".into());
-            sender.ok_or_else(ended)?.send(rows).await.map_err(|_| Error::PipeClosed)
-        })
+        Box::pin(
+            async move { sender.ok_or(Error::PipeClosed)?.send(rows).await.map_err(|_| Error::PipeClosed) },
+        )
     });
-    (sink, sender, BatchReceiver(receiver))
+    (sink, Channel::new(name, move || drop(sender)), BatchReceiver(receiver))
 }

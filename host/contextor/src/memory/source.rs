@@ -1,28 +1,72 @@
 //! Sources whose record batches come from code in this process.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_array::RecordBatch;
 use arrow_schema::Schema;
-use contextor_formats::field::Rule;
-use contextor_formats::field::convert;
+use contextor_formats::field::print::Values;
+use contextor_model::Field;
 use contextor_model::connector::{
     self, BoxFuture, Chunk, Decoded, Feed, Offset, Recovery, Source, SourceInfo,
 };
-use contextor_model::{Field, arrow_schema, index_of};
 use parking_lot::Mutex;
+use serde::{Serialize, Serializer};
 use tokio::sync::mpsc;
+use xxhash_rust::xxh3::Xxh3;
 
+use super::channel::{Channel, QUEUED_BATCHES};
+use super::columns::{conform, fields_of};
 use crate::defaults::BATCH_ROWS;
 use crate::error::Error;
 
-/// How many batches a job may fall behind before a sender waits for it.
-const QUEUED_BATCHES: usize = 16;
+const OFFSET_VERSION: u8 = 1;
 
-/// Batches that are all there from the start. Its offset counts rows.
+/// Batches that are all there from the start. Its offset is a count of rows, and a hash of all the batches.
 pub struct BoundedSource {
     info: SourceInfo,
+    data: Data,
+}
+
+/// Serializes as its hash, which is computed only if an offset is ever stored.
+#[derive(Clone)]
+struct Data {
     batches: Arc<[RecordBatch]>,
+    hash: Arc<OnceLock<u64>>,
+}
+
+impl Data {
+    /// Depends on the rows' values, and not on how they are divided into batches.
+    fn hash(&self) -> u64 {
+        *self.hash.get_or_init(|| {
+            let (mut hash, mut text) = (Xxh3::new(), Vec::new());
+            for batch in self.batches.iter() {
+                let columns: Vec<Values> = batch.columns().iter().map(Values::of).collect();
+                for row in 0..batch.num_rows() {
+                    text.clear();
+                    for column in &columns {
+                        column.get(row).inspect(|value| value.print(&mut text));
+                        text.push(0xff);
+                    }
+                    hash.update(&text);
+                }
+            }
+            hash.digest()
+        })
+    }
+
+    /// Returns the number of rows before the offset, unless the offset is from other data.
+    fn rows_before(&self, offset: &Offset) -> Result<usize, connector::Error> {
+        match offset.read::<(u8, usize, u64)>()? {
+            (OFFSET_VERSION, rows, hash) if hash == self.hash() => Ok(rows),
+            _ => Err(connector::Error::Changed("its batches are not those that it was reading".into())),
+        }
+    }
+}
+
+impl Serialize for Data {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.hash().serialize(serializer)
+    }
 }
 
 impl BoundedSource {
@@ -34,7 +78,7 @@ impl BoundedSource {
         let info = info(name, schema, Recovery::Rereads)?;
         let batches =
             batches.into_iter().map(|batch| conform(&batch, &info.fields)).collect::<Result<_, _>>()?;
-        Ok(BoundedSource { info, batches })
+        Ok(BoundedSource { info, data: Data { batches, hash: Arc::default() } })
     }
 }
 
@@ -43,15 +87,24 @@ impl Source for BoundedSource {
         &self.info
     }
 
+    fn describe_offset(&self, offset: &Offset) -> Result<String, connector::Error> {
+        self.data.rows_before(offset).map(|rows| format!("row {}", rows + 1))
+    }
+
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), connector::Error>> {
-        let batches = self.batches.clone();
+        let data = self.data.clone();
         Box::pin(async move {
-            let (resumes_at, mut end): (usize, usize) = (feed.offset().map_or(Ok(0), Offset::read)?, 0);
-            for rows in batches.iter().flat_map(slices) {
+            let (resumes_at, mut end) = (feed.offset().map_or(Ok(0), |offset| data.rows_before(offset))?, 0);
+            for rows in data.batches.iter().flat_map(slices) {
                 end += rows.num_rows();
                 let unread = end.saturating_sub(resumes_at).min(rows.num_rows());
                 let rows = rows.slice(rows.num_rows() - unread, unread);
-                if unread > 0 && feed.send(chunk(rows).up_to(Offset::of(end))).await.is_err() {
+                if unread > 0
+                    && feed
+                        .send(chunk(rows).up_to(Offset::of((OFFSET_VERSION, end, data.clone()))))
+                        .await
+                        .is_err()
+                {
                     break;
                 }
             }
@@ -63,16 +116,19 @@ impl Source for BoundedSource {
 /// Batches that arrive through a [`BatchSender`].
 pub struct StreamSource {
     info: SourceInfo,
-    /// None once a job has begun to read.
-    receiver: Mutex<Option<mpsc::Receiver<RecordBatch>>>,
+    /// None once a job has begun to read, or has closed the channel.
+    receiver: Arc<Mutex<Option<mpsc::Receiver<RecordBatch>>>>,
 }
 
 impl StreamSource {
-    pub fn new(name: &str, schema: &Schema) -> Result<(Self, BatchSender), Error> {
-        let info = SourceInfo { is_live: true, ..info(name, schema, Recovery::Never)? };
+    pub fn new(name: &str, schema: &Schema) -> Result<(Self, Arc<Channel>, BatchSender), Error> {
+        // Only the program can send rows again. Unlike a pipe's, the next job continues this one, and appends to its files.
+        let info = SourceInfo { is_live: true, ..info(name, schema, Recovery::Rewinds)? };
         let (sender, receiver) = mpsc::channel(QUEUED_BATCHES);
         let sender = BatchSender { fields: info.fields.as_slice().into(), sender };
-        Ok((StreamSource { info, receiver: Mutex::new(Some(receiver)) }, sender))
+        let receiver = Arc::new(Mutex::new(Some(receiver)));
+        let source = StreamSource { info, receiver: receiver.clone() };
+        Ok((source, Channel::new(name, move || *receiver.lock() = None), sender))
     }
 }
 
@@ -84,9 +140,7 @@ impl Source for StreamSource {
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), connector::Error>> {
         let receiver = self.receiver.lock().take();
         Box::pin(async move {
-            let taken = || {
-                connector::Error::Refused("another source or job has read this stream; add it again".into())
-            };
+            let taken = || connector::Error::Refused("a stream in memory can be read only once".into());
             let mut receiver = receiver.ok_or_else(taken)?;
             loop {
                 let batch = tokio::select! {
@@ -121,45 +175,7 @@ impl BatchSender {
 }
 
 fn info(name: &str, schema: &Schema, recovery: Recovery) -> Result<SourceInfo, Error> {
-    let mut fields = Vec::new();
-    for column in schema.fields() {
-        let (name, data_type) = (column.name(), column.data_type());
-        let unknown = || wrong_column(name, format!("no field can hold the type {data_type}; cast it first"));
-        if index_of(&fields, name).is_some() {
-            return Err(wrong_column(name, "the schema has it twice".into()));
-        }
-        fields.push(Field::new(name, convert::kind_of(data_type).ok_or_else(unknown)?));
-    }
-    Ok(SourceInfo::new(fields, vec![format!("`{name}` in memory")], Vec::new(), recovery))
-}
-
-/// Converts the batch to the order and the Arrow types of `fields`, as a Parquet file's columns are converted.
-fn conform(batch: &RecordBatch, fields: &[Field]) -> Result<RecordBatch, Error> {
-    let column = |field: &Field| {
-        let wrong = |reason| wrong_column(&field.name, reason);
-        let array = batch.column_by_name(&field.name).ok_or_else(|| wrong("the batch lacks it".into()))?;
-        if convert::kind_of(array.data_type()) != Some(field.kind) {
-            return Err(wrong(format!(
-                "it is {} in the batch, and {} in the source",
-                array.data_type(),
-                field.kind
-            )));
-        }
-        let column =
-            convert::read(&Rule::plain(field.clone()), std::slice::from_ref(array), batch.num_rows());
-        match column.flaws.first() {
-            Some((row, flaw)) => Err(wrong(format!("the value in row {row} {flaw}"))),
-            None => Ok(column.array),
-        }
-    };
-    let columns = fields.iter().map(column).collect::<Result<_, _>>()?;
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    RecordBatch::try_new_with_options(arrow_schema(fields), columns, &options)
-        .map_err(|it| Error::Run(it.into()))
-}
-
-fn wrong_column(column: &str, reason: String) -> Error {
-    Error::Column { column: column.into(), reason }
+    Ok(SourceInfo::new(fields_of(schema)?, vec![format!("`{name}` in memory")], Vec::new(), recovery))
 }
 
 fn slices(batch: &RecordBatch) -> impl Iterator<Item = RecordBatch> {

@@ -243,7 +243,7 @@ impl Meter {
     }
 
     pub fn rows_out(&self, output: usize) -> u64 {
-        self.rows_out[output].load(Relaxed)
+        self.rows_out.get(output).map_or(0, |rows| rows.load(Relaxed))
     }
 
     /// Returns how much of a source's total work is done.

@@ -158,7 +158,7 @@ impl Harness {
                 run.finish().await.map(|_| meters)
             })
         });
-        meters.and_then(|meters| Ok(meters?)).map_err(|error| error.to_string())
+        meters.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
     }
 }
 
