@@ -282,8 +282,12 @@ async fn no_error_shows_a_secret() {
     assert!(!format!("{wrong:?} {diagnostics:?}").contains("hunter2secret"));
 
     // Cargo sets this variable for tests, and every value from the environment counts as a secret.
-    let yaml = "sources: { in: { memory: in } }\nsinks: { out: { from: in, file: 'Cargo.toml/${env.CARGO_PKG_LICENSE}.csv' } }";
-    let topology = environment.load_yaml(yaml).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("taken/${env.CARGO_PKG_LICENSE}.csv");
+    let yaml =
+        format!("sources: {{ in: {{ memory: in }} }}\nsinks: {{ out: {{ from: in, file: {file:?} }} }}");
+    let topology = environment.load_yaml(&yaml).unwrap();
+    std::fs::write(folder.path().join("taken"), "a file where the sink needs a folder").unwrap();
     let Err(Error::Run(failure)) = environment.start(&topology).await else { panic!() };
     assert!(failure.cause.to_string().contains(env!("CARGO_PKG_LICENSE")));
     assert!(!format!("{failure} {failure:?}").contains(env!("CARGO_PKG_LICENSE")));

@@ -40,7 +40,7 @@ impl Data {
         *self.hash.get_or_init(|| {
             let (mut hash, mut text) = (Xxh3::new(), Vec::new());
             for batch in self.batches.iter() {
-                let columns: Vec<Values> = batch.columns().iter().map(Values::of).collect();
+                let columns: Vec<Values> = batch.columns().iter().map(|column| Values::of(column)).collect();
                 for row in 0..batch.num_rows() {
                     text.clear();
                     for column in &columns {
