@@ -85,7 +85,10 @@ fn comes_through_a_broker_that_is_stopped_and_killed() {
     runs.iter_mut().for_each(|run| drop(run.await_said("is reading")));
     for (round, end) in [Service::kill, Service::stop].into_iter().enumerate() {
         let first = round as i64 * 100_000;
-        from.publish_numbers(first..first + 100_000);
+        // After a commit, the producer has cached its coordinator, which the outage then takes away.
+        from.publish_numbers(first..first + 10);
+        await_all(&once, first + 10);
+        from.publish_numbers(first + 10..first + 100_000);
         end(&kafka);
         runs.iter_mut().for_each(|run| drop(run.await_said("`in` cannot reach Kafka")));
         kafka.start_again();

@@ -136,7 +136,8 @@ impl SinkWorker {
             return Ok(producer);
         }
         let outcome = self.topics.look_up(new, &config.encoder, &producer, self.monitor.timeout);
-        self.producer = Some(producer);
+        // A transactional producer does not find brokers that have moved, so it is not kept after a failure.
+        self.producer = (outcome.is_ok() || self.transactional_id.is_none()).then_some(producer);
         outcome?;
         self.take_producer()
     }
@@ -152,7 +153,9 @@ impl SinkWorker {
         let mut config = self.config.brokers.client.clone();
         config.set("batch.size", self.batch_bytes.to_string());
         match &self.transactional_id {
-            Some(name) => config.set("transactional.id", name),
+            // When all brokers are down, librdkafka's own recovery discards them, but keeps the old one as the group's
+            // coordinator. The next commit would wait for that broker for ever. `retry` makes a new producer instead.
+            Some(name) => config.set("transactional.id", name).set("metadata.recovery.strategy", "none"),
             None => config.set("message.timeout.ms", "0"),
         };
         self.is_initialized = false;
