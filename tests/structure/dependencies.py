@@ -3,7 +3,17 @@
 import subprocess
 import sys
 
-CLIENTS = {"axum", "lapin", "openssl-sys", "rdkafka", "reqwest", "rumqttc", "rusqlite", "scylla", "tokio-postgres"}
+CLIENTS = {
+    "axum",
+    "lapin",
+    "openssl-sys",
+    "rdkafka",
+    "reqwest",
+    "rumqttc",
+    "rusqlite",
+    "scylla",
+    "tokio-postgres",
+}
 
 
 def packages(*selection: str) -> set[str]:
@@ -15,7 +25,9 @@ def packages(*selection: str) -> set[str]:
 
 def main() -> int:
     unshared = packages("--package=contextor-cli", "--edges=no-dev") - packages("--workspace")
-    problems = [f"{it} has more features in the tests: turn them on in host/cli/Cargo.toml" for it in unshared]
+    problems = [
+        f"{it} has more features in the tests: turn them on in host/cli/Cargo.toml" for it in unshared
+    ]
     of_library = {line.split()[0] for line in packages("--package=contextor", "--edges=no-dev")}
     problems += [f"the library needs {client} even without features" for client in of_library & CLIENTS]
     for problem in sorted(problems):
