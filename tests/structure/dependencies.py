@@ -1,4 +1,4 @@
-"""Fails if a dependency would compile twice, or if the library needs a connector's client without its feature."""
+"""Fails if a dependency would compile twice, or if the library needs a client without its feature."""
 
 import subprocess
 import sys

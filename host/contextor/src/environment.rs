@@ -143,7 +143,8 @@ impl Environment {
             self.connectors = defaults::connectors();
             self.added_connectors.iter().for_each(|it| add_or_replace(&mut self.connectors, it.clone()));
         }
-        let connectors = [&self.connectors[..], &[self.memory.clone()]].concat();
+        let mut connectors = self.connectors.clone();
+        connectors.push(self.memory.clone());
         let plugins = self.plugins.search(search_path);
         let context = PlannerContext { connectors: &connectors, plugins: &plugins, memory_budget: None };
         let CheckedTopology { plan, diagnostics, secrets, .. } = parsed.check(&context);
