@@ -15,6 +15,12 @@ use crate::harness::{Folder, Live, Outcome, Service};
 
 const STATE: &[&str] = &["--state", "state"];
 
+/// A broker on whose secure port a client has only the rights that `allow` gives it.
+pub fn broker_with_rights() -> Service {
+    let authorizer = "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer";
+    Service::start("kafka", &[authorizer, "super.users=User:ANONYMOUS"])
+}
+
 pub struct Topic<'a> {
     kafka: &'a Service,
     name: &'a str,
@@ -38,6 +44,14 @@ impl<'a> Topic<'a> {
     /// What a source or a sink needs inside `kafka: { }`.
     pub fn address(&self) -> String {
         format!("brokers: '{}', topic: '{}'", self.kafka.address, self.name)
+    }
+
+    /// Like [`Self::address`], with the secure port and its credentials.
+    pub fn secure_address(&self) -> String {
+        let Service { secure_port, username, password, ca, .. } = self.kafka;
+        let access =
+            format!("username: {username}, password: {}, tls: {{ ca: '{ca}' }}", Value::from(&**password));
+        format!("brokers: '127.0.0.1:{secure_port}', topic: '{}', {access}", self.name)
     }
 
     fn kcat(&self, options: &[&str]) -> Command {

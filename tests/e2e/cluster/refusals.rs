@@ -2,7 +2,7 @@
 
 use super::{await_counted, between, host, publish};
 use crate::harness::{Folder, Live, Service, assert_golden, repository};
-use crate::kafka::Topic;
+use crate::kafka::{Topic, broker_with_rights};
 
 #[test]
 fn check_shows_stages_and_topics() {
@@ -87,8 +87,7 @@ fn a_cluster_signs_in_by_itself_and_says_which_sinks_it_cannot_commit() {
 
 #[test]
 fn missing_rights_are_an_error_and_those_in_the_manual_are_enough() {
-    let authorizer = "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer";
-    let kafka = Service::start("kafka", &[authorizer, "super.users=User:ANONYMOUS"]);
+    let kafka = broker_with_rights();
     let [from, to] = ["in", "out"].map(|name| Topic::on(&kafka, name, 1, &[]));
     let folder = Folder::with_topology(&between("barred", &from, "use: count", &to));
     let outcome = signed_in(&folder, &kafka).wait().exited_with(1);
@@ -102,4 +101,31 @@ fn missing_rights_are_an_error_and_those_in_the_manual_are_enough() {
     let _running = signed_in(&folder, &kafka);
     publish(&from, 0..100);
     await_counted(&to, 100);
+}
+
+#[test]
+fn rows_wait_while_the_right_to_write_a_sinks_topic_is_revoked() {
+    let kafka = broker_with_rights();
+    for right in ["create topic", "read topic", "write topic", "read group", "write transaction"] {
+        kafka.order(&format!("allow {right} contextor."));
+    }
+    kafka.order("allow read topic out");
+    kafka.order("allow write topic out");
+    let [from, to] = ["in", "out"].map(|name| Topic::on(&kafka, name, 1, &[]));
+    // With the cluster's own credentials, the sink writes within the cluster's transactions.
+    let yaml = between("revoked", &from, "use: count", &to).replace(&to.address(), &to.secure_address());
+    let folder = Folder::with_topology(&yaml);
+    let mut run = signed_in(&folder, &kafka);
+    publish(&from, 0..100);
+    await_counted(&to, 100);
+
+    kafka.order("revoke write topic out");
+    // Once it has this topic, the broker has heard of the change.
+    kafka.create_topic("later", 1, &[]);
+    publish(&from, 100..5000);
+    let warning = run.await_said("goes back to its last commit");
+    assert!(warning.contains("Topic authorization failed"), "{warning}");
+    kafka.order("allow write topic out");
+    await_counted(&to, 5000);
+    run.stop().succeeded();
 }

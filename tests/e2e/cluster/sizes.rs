@@ -12,7 +12,10 @@ fn batches_shrink_until_a_topic_takes_them() {
     let folder = Folder::with_topology(&between("narrow", &from, "use: count", &to));
     let run = host(&folder, kafka, &["--partitions=1", "--cluster-property=linger.ms=50"]);
     await_counted(&to, 5000);
-    run.stop().succeeded().said("a topic does not take batches of 1,000,000 bytes");
+    let outcome = run.stop().succeeded().said("a topic does not take batches of 1,000,000 bytes");
+    // An attempt that missed its cause would be repeated with the same batches.
+    let mut retries = outcome.stderr.lines().filter(|line| line.contains("goes back to its last commit"));
+    assert!(retries.all(|line| line.contains("does not take batches")), "{}", outcome.stderr);
 }
 
 #[test]

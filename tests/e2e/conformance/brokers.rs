@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Destination, conforms, number_in, switch, too_long, trust};
 use crate::harness::{Outcome, Service};
-use crate::kafka::Topic;
+use crate::kafka::{Topic, broker_with_rights};
 
 struct Kafka(Service);
 
@@ -40,8 +40,7 @@ impl Destination for Kafka {
 
 #[test]
 fn kafka() {
-    let authorizer = "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer";
-    let kafka = Service::start("kafka", &[authorizer, "super.users=User:ANONYMOUS"]);
+    let kafka = broker_with_rights();
     kafka.order("allow read topic out");
     kafka.order("allow write topic out");
     kafka.create_topic("out", 1, &["max.message.bytes=4096"]);

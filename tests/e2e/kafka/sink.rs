@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::{STATE, Topic, sorted};
+use super::{STATE, Topic, broker_with_rights, sorted};
 use crate::harness::{Folder, Outcome, Service, column};
 
 fn writer(kafka: &str, beside: &str, csv: &str) -> Folder {
@@ -132,4 +132,24 @@ fn signs_in_over_tls_or_says_why_not() {
         outcome.exited_with(1).said("certificate is not trusted");
     }
     assert_eq!(topic.numbers(), [1, 1]);
+}
+
+#[test]
+fn a_topic_that_may_only_be_read_fails_the_run_with_that_cause() {
+    let kafka = broker_with_rights();
+    for right in
+        ["read topic out", "write topic other", "read group contextor-", "write transaction contextor-"]
+    {
+        kafka.order(&format!("allow {right}"));
+    }
+    // Once it has this topic, the broker has heard of the rights.
+    let topic = Topic::on(&kafka, "out", 1, &[]);
+    let csv: String = (0..20_000).map(|n| format!("{n},a,x\n")).collect();
+    for delivery in ["", "delivery: exactly-once"] {
+        let folder = writer(&topic.secure_address(), delivery, &csv);
+        let mut run = folder.start(STATE);
+        let line = run.await_said_any(&["cannot use", "cannot reach"]);
+        assert!(line.contains("cannot use"), "{delivery}: {line}");
+        run.wait().exited_with(1).said("Topic authorization failed");
+    }
 }

@@ -43,8 +43,10 @@ impl BlockingProducer {
     }
 
     fn failure(&mut self, code: Code) -> Error {
-        let code = self.inner.first_failure().or(self.inner.fatal_error()).unwrap_or(code);
+        let code = self.inner.failure_cause().unwrap_or(code);
         let reason = match (code, ClientError::of(code)) {
+            // As for any Kafka sink, a revoked right to write a topic is an outage.
+            (Code::TopicAuthorizationFailed, _) => format!("Kafka refuses it: {}", describe_code(code)),
             (_, ClientError::Denied(reason)) => return Error::Refused(format!("Kafka refuses it: {reason}")),
             (Code::MessageSizeTooLarge | Code::MessageBatchTooLarge | Code::InvalidRecord, _) => {
                 self.has_sent_too_much = code != Code::InvalidRecord;
@@ -88,7 +90,7 @@ impl BlockingProducer {
         while !self.inner.await_reports(POLL_INTERVAL) {
             self.check()?;
         }
-        self.inner.first_failure().map_or(Ok(()), |code| Err(self.failure(code)))
+        if self.inner.has_failures() { Err(self.failure(Code::Fail)) } else { Ok(()) }
     }
 
     /// Repeats a transactional call that times out. librdkafka resumes such a call where it stopped.

@@ -133,26 +133,51 @@ impl Producer {
         }
     }
 
-    pub fn first_failure(&self) -> Option<Code> {
-        self.client.context().failures.lock().first().map(|(_, code)| *code)
+    /// Why the producer has failed. Call this only on a producer that is being given up.
+    ///
+    /// When a broker refuses a batch, librdkafka first purges its queue and stops taking records, and only then reports
+    /// the refusal. So neither the first failed record nor the error of `send` need show the cause.
+    pub fn failure_cause(&self) -> Option<Code> {
+        match self.fatal_error() {
+            // This says only that some batch was refused. That batch's reports say why.
+            Some(Code::GaplessGuarantee) => {
+                self.await_reports(Duration::from_secs(1));
+                self.first_delivery_error().or(Some(Code::GaplessGuarantee))
+            }
+            fatal => fatal.or_else(|| self.transaction_error()).or_else(|| self.first_delivery_error()),
+        }
+    }
+
+    /// The error for which the open transaction must be aborted. librdkafka shows it only as the result of a
+    /// transactional call, and this call asks no broker.
+    fn transaction_error(&self) -> Option<Code> {
+        match self.client.begin_transaction() {
+            Err(KafkaError::Transaction(error)) if error.txn_requires_abort() => Some(error.code()),
+            _ => None,
+        }
+    }
+
+    fn first_delivery_error(&self) -> Option<Code> {
+        let failures = self.client.context().failures.lock();
+        failures.iter().map(|(_, code)| *code).find(|code| *code != Code::PurgeQueue)
     }
 
     pub fn has_failures(&self) -> bool {
         !self.client.context().failures.lock().is_empty()
     }
 
-    pub fn fatal_error(&self) -> Option<Code> {
+    pub(crate) fn fatal_error(&self) -> Option<Code> {
         self.client.client().fatal_error().map(|(code, _)| code)
     }
 
     /// Drops the records that are not sent yet, and returns all rows that failed. None if some reports never arrive.
-    pub(crate) fn purge_and_take_failures(&self) -> Option<Vec<(usize, Code)>> {
+    pub(crate) fn purge_and_list_failures(&self) -> Option<Vec<(usize, Code)>> {
         let began = Instant::now();
         while began.elapsed() < MAX_TIMEOUT {
             // Purge repeatedly, since a failed request puts its records back in the queue.
             self.client.purge(PurgeConfig::default().queue().non_blocking());
             if self.await_reports(Duration::from_millis(100)) {
-                return Some(std::mem::take(&mut self.client.context().failures.lock()));
+                return Some(self.client.context().failures.lock().clone());
             }
         }
         None

@@ -94,7 +94,7 @@ impl SinkWorker {
         let mut failures = Vec::new();
         let has_failed = enqueue_error.is_some() || !self.await_confirmations(producer)?;
         if has_failed {
-            failures = producer.purge_and_take_failures().ok_or(ClientError::Timeout)?;
+            failures = producer.purge_and_list_failures().ok_or(ClientError::Timeout)?;
         }
         in_flight.into_iter().for_each(|row| delivery.is_confirmed[row] = true);
         failures.iter().for_each(|(row, _)| delivery.is_confirmed[*row] = false);
@@ -108,9 +108,7 @@ impl SinkWorker {
         if self.isolate_rejected(&failures, rows, delivery) {
             return Err(AttemptError::RecordsRejected);
         }
-        let codes = failures.iter().map(|(_, code)| *code).filter(|code| *code != Code::PurgeQueue);
-        let cause = producer.fatal_error().into_iter().chain(codes).chain(enqueue_error).next();
-        Err(AttemptError::of(cause.unwrap_or(Code::Fail)))
+        Err(AttemptError::of(producer.failure_cause().or(enqueue_error).unwrap_or(Code::Fail)))
     }
 
     /// Queues the rows that are neither confirmed nor refused. Returns the error code if it had to stop early.
