@@ -8,7 +8,7 @@ use std::hash::BuildHasher;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use crate::data::Key;
+use crate::data::{Key, Keys};
 
 const MAX_SHORT: usize = 15;
 
@@ -30,6 +30,22 @@ pub struct Entry {
     words: Words,
     pub task: u32,
     pub slot: u32,
+}
+
+/// The task and the slot of each row of a batch.
+pub struct Locations {
+    pub tasks: Vec<u8>,
+    pub slots: Vec<u32>,
+}
+
+impl Locations {
+    pub fn new(rows: usize) -> Self {
+        Locations { tasks: vec![0; rows], slots: vec![0; rows] }
+    }
+
+    pub fn set(&mut self, row: usize, Entry { task, slot, .. }: Entry) {
+        (self.tasks[row], self.slots[row]) = (task as u8, slot);
+    }
 }
 
 /// Each entry has a small, dense number.
@@ -93,19 +109,34 @@ impl KeyTable {
         self.numbers.find(hash(&self.hasher, [low, high]), is_it).copied()
     }
 
-    /// Returns each key's task and slot. Long keys and a few short ones get None although they are in the table. The
-    /// lookup runs in passes over all keys, so that the loads within a pass do not wait for each other.
-    #[inline(always)]
-    pub fn find_all<'a>(&self, keys: impl Iterator<Item = (usize, &'a [u8])>) -> Vec<Option<(u32, u32)>> {
-        let words: Vec<Words> = keys.map(|(length, bytes)| self.words(length, bytes)).collect();
-        let likeliest = |words: &Words| self.numbers.find(hash(&self.hasher, *words), |_| true);
-        let likeliest: Vec<Option<&u32>> = words.iter().map(likeliest).collect();
-        let numbers: Vec<u32> = likeliest.into_iter().map(|number| *number.unwrap_or(&u32::MAX)).collect();
-        let location = |([low, high], number): (Words, u32)| {
-            let Entry { words, task, slot } = self.entries.get(number as usize)?;
-            (words[0] == low && words[1] == high && high != LONG).then_some((*task, *slot))
-        };
-        words.into_iter().zip(numbers).map(location).collect()
+    /// Fills in the locations of the keys that are quick to find, and returns the other rows. Long keys and a few short
+    /// ones are among those although they are in the table.
+    ///
+    /// It takes the likeliest entry of many keys before it compares any, so that loads do not wait for each other.
+    #[inline(never)]
+    pub fn find_all(&self, keys: Keys, locations: &mut Locations) -> Vec<usize> {
+        const AT_ONCE: usize = 128;
+        let (mut others, mut candidates) = (Vec::new(), [([0; 2], 0); AT_ONCE]);
+        let blocks = locations.tasks.chunks_mut(AT_ONCE).zip(locations.slots.chunks_mut(AT_ONCE));
+        for ((tasks, slots), first) in blocks.zip((0..).step_by(AT_ONCE)) {
+            for (candidate, row) in candidates[..slots.len()].iter_mut().zip(first..) {
+                let (length, bytes) = keys.get_with_rest(row);
+                let words = self.words(length, bytes);
+                let likeliest = self.numbers.find(hash(&self.hasher, words), |_| true);
+                *candidate = (words, *likeliest.unwrap_or(&u32::MAX));
+            }
+            for (((task, slot), ([low, high], number)), row) in
+                tasks.iter_mut().zip(slots).zip(&candidates).zip(first..)
+            {
+                match self.entries.get(*number as usize) {
+                    Some(entry) if entry.words[0] == *low && entry.words[1] == *high && *high != LONG => {
+                        (*task, *slot) = (entry.task as u8, entry.slot);
+                    }
+                    _ => others.push(row),
+                }
+            }
+        }
+        others
     }
 
     #[inline(never)]
@@ -159,6 +190,7 @@ impl KeyTable {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::data::key;
 
     #[test]
     fn keys_differ_by_their_length_and_not_by_what_follows_them() {
@@ -173,13 +205,12 @@ mod tests {
             );
             assert_eq!(*table.key(*number), zeros[..length]);
         }
-        let locations = table.find_all((0..40).map(|length| (length, &zeros[..])));
-        assert!(locations.iter().flatten().count() > 10);
-        assert!(
-            (0..)
-                .zip(locations)
-                .all(|(length, location)| location.is_none_or(|it| it == (0, length) && length < 20))
-        );
+        let (keys, mut locations) =
+            (key::column_of((0..40).map(|length| &zeros[..length])), Locations::new(40));
+        let others = table.find_all(Keys::of(Some(&keys)), &mut locations);
+        let mut found = (0..40).filter(|length| !others.contains(length));
+        assert!(others.len() < 30);
+        assert!(found.all(|length| locations.slots[length] as usize == length && length < 20));
         table.remove(numbers[17]);
         assert_eq!((table.find((17, &zeros)), table.insert(b"new", 0, 0)), (None, numbers[17]));
     }

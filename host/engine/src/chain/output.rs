@@ -95,7 +95,7 @@ impl ChainOutput {
             }
             if let Some(exit) = self.exit_of(stream) {
                 self.collected_rows += batch.len();
-                self.collected[exit].push(batch);
+                self.collected[exit].push(batch.compacted()?);
             }
         }
         Ok(())

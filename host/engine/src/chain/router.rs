@@ -9,11 +9,13 @@ use contextor_model::time::wall_clock;
 use contextor_model::timing::MAX_STEP_INTO_FUTURE;
 
 use super::ChainPlan;
-use super::key_table::{Entry, KeyTable};
+use super::key_table::{Entry, KeyTable, Locations};
 use super::lru::LruList;
 use super::plan::admits_rows;
 use crate::channel::{Message, Signal};
-use crate::data::{Batch, Hidden, Key, Position, TIE_OF_CLOCK, Tie, batch, example, position_at, task_of};
+use crate::data::{
+    Batch, Column, Hidden, Key, Position, TIE_OF_CLOCK, Tie, batch, example, position_at, task_of,
+};
 use crate::error::Result;
 use crate::operator::{ActiveKey, LastSeen, Partitioner, RemovedKey, Target, WorkItem};
 use crate::runtime::{Deadline, Meter, NEVER, SetAside};
@@ -89,7 +91,7 @@ impl KeyRouter {
             self.admit(&[], &mut items);
         }
         if let Some(batch) = rows {
-            self.route_rows(batch, &mut items)?;
+            self.route_rows(batch, &mut items);
         }
         self.expire_before(frontier.now, &mut items);
         for (slots, work) in self.slots.iter_mut().zip(&items) {
@@ -155,39 +157,25 @@ impl KeyRouter {
         }
     }
 
-    fn route_rows(&mut self, mut batch: Batch, items: &mut [WorkItem]) -> Result {
+    fn route_rows(&mut self, mut batch: Batch, items: &mut [WorkItem]) {
         let (rows, tasks) = (batch.len(), items.len());
         // Rows get odd ties, which leaves an even tie for an eviction before each row.
-        let first_tie = self.next_tie;
-        let tie_of = move |row: u32| first_tie + 2 * u64::from(row);
-        let is_routed_by_key = self.partitioner.is_none() && self.needs_slots && tasks > 1;
-        if self.needs_ties && !is_routed_by_key {
-            batch = batch.with(Hidden::Tie, batch::counters((0..rows as u32).map(tie_of).collect()));
+        if self.needs_ties {
+            batch = batch.with_column(Hidden::Tie, Column::counter(self.next_tie, 2, rows));
         }
         if let Some(partitioner) = &mut self.partitioner {
-            distribute(&batch, partitioner.partition(&batch), items)?;
+            distribute(&batch, partitioner.partition(&batch), items);
         } else if !self.needs_slots {
             items
                 .iter_mut()
                 .zip(batch.split(rows.div_ceil(tasks)))
                 .for_each(|(work, slice)| work.rows = Some(slice));
-        } else if let [only] = items {
-            let mut slots = Vec::with_capacity(rows);
-            self.assign_slots(&batch, std::slice::from_mut(only), |_, slot, _| slots.push(slot));
-            only.rows = Some(batch.with(Hidden::Slot, batch::indices(slots)));
         } else {
-            let room = || Vec::with_capacity(rows / tasks + rows / 8);
-            let mut shares: Vec<(Vec<u32>, Vec<u32>)> = (0..tasks).map(|_| (room(), room())).collect();
-            self.assign_slots(&batch, items, |task, slot, row| {
-                let (rows, slots) = &mut shares[task as usize];
-                rows.push(row);
-                slots.push(slot);
-            });
-            for (work, (rows, slots)) in items.iter_mut().zip(shares).filter(|(_, share)| !share.0.is_empty())
-            {
-                let ties = batch::counters(rows.iter().copied().map(tie_of).collect());
-                work.rows =
-                    Some(batch.take(rows)?.with(Hidden::Slot, batch::indices(slots)).with(Hidden::Tie, ties));
+            let Locations { tasks: owners, slots } = self.locate(&batch, items);
+            let batch = batch.with(Hidden::Slot, batch::indices(slots));
+            match items {
+                [only] => only.rows = Some(batch),
+                _ => select_shares(&batch, shares(&owners, tasks), items),
             }
         }
         if self.head.groupings().next().is_some() && !self.head.combines() {
@@ -195,34 +183,30 @@ impl KeyRouter {
             self.meter.add_task_rows(items.iter().map(share));
         }
         self.next_tie += 2 * rows as u64;
-        Ok(())
     }
 
-    /// Calls `assign(task, slot, row)` for each row.
-    #[inline(never)]
-    fn assign_slots(&mut self, batch: &Batch, items: &mut [WorkItem], mut assign: impl FnMut(u32, u32, u32)) {
-        let (keys, stream_times, arrivals) = (batch.keys(), batch.stream_times(), batch.arrivals());
-        // If no key is ever removed, it is faster to look all keys up first.
-        let lasting = if self.lru.is_none() { batch.len() } else { 0 };
-        let known = self.table.find_all((0..lasting).map(|row| keys.get_with_rest(row)));
-        for row in 0..batch.len() {
-            if let Some(Some((task, slot))) = known.get(row) {
-                assign(*task, *slot, row as u32);
-                continue;
+    /// Returns each row's task and slot, and admits the new keys.
+    fn locate(&mut self, batch: &Batch, items: &mut [WorkItem]) -> Locations {
+        let (keys, mut locations) = (batch.keys(), Locations::new(batch.len()));
+        if self.lru.is_none() {
+            // No key is ever removed, so all can be looked up first.
+            for row in self.table.find_all(keys, &mut locations) {
+                let key = keys.get_with_rest(row);
+                let index = self.table.find(key).unwrap_or_else(|| self.admit(keys.get(row), items));
+                locations.set(row, self.table.entry(index));
             }
-            if self.lru.is_some() {
-                self.expire_before(stream_times[row], items);
-            }
+            return locations;
+        }
+        for (row, (now, arrival)) in batch.stream_times().iter().zip(batch.arrivals()).enumerate() {
+            self.expire_before(*now, items);
             let index = self.table.find(keys.get_with_rest(row)).unwrap_or_else(|| {
                 self.evict_for_new_key(position_at(batch, row), self.next_tie + 2 * row as u64 - 1, items);
                 self.admit(keys.get(row), items)
             });
-            if let Some(lru) = &mut self.lru {
-                lru.touch(index, arrivals[row]);
-            }
-            let Entry { task, slot, .. } = self.table.entry(index);
-            assign(task, slot, row as u32);
+            self.lru.iter_mut().for_each(|lru| lru.touch(index, *arrival));
+            locations.set(row, self.table.entry(index));
         }
+        locations
     }
 
     #[cold]
@@ -267,7 +251,35 @@ fn is_punctual_without_key(node: &NodePlan) -> bool {
     node.setup.key.is_empty() && node.window.as_ref().is_some_and(|window| window.punctual)
 }
 
-fn distribute(batch: &Batch, targets: Vec<Target>, items: &mut [WorkItem]) -> Result {
+/// Returns the rows of each task, given the task of each row.
+fn shares(owners: &[u8], tasks: usize) -> Vec<Vec<u32>> {
+    /// Up to here, a pass for each task is faster, since it keeps its count in a register.
+    const FEW_TASKS: usize = 3;
+    if tasks > FEW_TASKS {
+        let mut shares: Vec<Vec<u32>> =
+            (0..tasks).map(|_| Vec::with_capacity(owners.len() / tasks + owners.len() / 8)).collect();
+        (0..).zip(owners).for_each(|(row, owner)| shares[usize::from(*owner)].push(row));
+        return shares;
+    }
+    let share = |task: u8| {
+        let (mut rows, mut count) = (vec![0; owners.len()], 0);
+        for (row, owner) in (0..).zip(owners) {
+            rows[count] = row;
+            count += usize::from(*owner == task);
+        }
+        rows.truncate(count);
+        rows
+    };
+    (0..tasks as u8).map(share).collect()
+}
+
+fn select_shares(batch: &Batch, shares: Vec<Vec<u32>>, items: &mut [WorkItem]) {
+    for (work, share) in items.iter_mut().zip(shares).filter(|(_, share)| !share.is_empty()) {
+        work.rows = Some(if share.len() == batch.len() { batch.clone() } else { batch.select(share) });
+    }
+}
+
+fn distribute(batch: &Batch, targets: Vec<Target>, items: &mut [WorkItem]) {
     let mut shares = vec![Vec::new(); items.len()];
     for (row, target) in (0..).zip(targets) {
         match target {
@@ -279,8 +291,5 @@ fn distribute(batch: &Batch, targets: Vec<Target>, items: &mut [WorkItem]) -> Re
             }
         }
     }
-    for (work, share) in items.iter_mut().zip(shares).filter(|(_, share)| !share.is_empty()) {
-        work.rows = Some(batch.take(share)?);
-    }
-    Ok(())
+    select_shares(batch, shares, items);
 }

@@ -9,7 +9,7 @@ mod order;
 mod source_event;
 
 pub use self::arrival::Arrival;
-pub use self::batch::{Batch, BatchQueue, Hidden, record_batch};
+pub use self::batch::{Batch, BatchQueue, Column, Hidden, record_batch};
 pub use self::cells::{Decoder, Encoder, split_off};
 pub use self::key::{KEY_GROUPS, Key, Keys, SlotKeys, task_of};
 pub use self::order::{

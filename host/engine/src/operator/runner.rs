@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, StringArray};
+use arrow_array::StringArray;
 use contextor_model::plan::{NodePlan, OnError, OutputPlan, Provenance, StreamId};
 use contextor_model::plugin::{
     Answer, Call, CallTable, Emitted, EmittedTable, Failure, Layout, NO_TIME, ROW_FAMILY, Scope, keyword,
@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::START;
 use super::containment::{Items, PluginRequest, RecoverableInstance};
 use super::nested::{self, END, Unnested};
-use crate::data::{Batch, Hidden, Key, Position, TIE_OF_CLOCK, batch, example, key};
+use crate::data::{Batch, Column, Hidden, Key, Position, TIE_OF_CLOCK, batch, example, key};
 use crate::error::{Error, Result};
 use crate::runtime::{Meter, PlanTaps, SetAside, Tap};
 use crate::storage::DeadLetterWriter;
@@ -207,9 +207,11 @@ impl PluginRunner {
         }
         if windowed {
             let instants = || vec![nested::bounds_column(caused.times().to_vec()); 2];
-            let bounds = if self.takes_windows { caused.columns.clone() } else { instants() };
+            let bounds = if self.takes_windows { caused.columns.to_vec() } else { instants() };
             let nested = tables.into_iter().map(|table| nested::nest(table, caused.times()));
-            return Ok(caused.with_columns(bounds.into_iter().map(Ok).chain(nested).collect::<Result<_>>()?));
+            return Ok(
+                caused.with_columns(bounds.into_iter().map(Ok).chain(nested).collect::<Result<Vec<_>>>()?)
+            );
         }
         let table = tables.swap_remove(0);
         if !table.times.is_empty() && self.sets_times {
@@ -222,13 +224,13 @@ impl PluginRunner {
         } else {
             Vec::new()
         };
-        let mut carried = caused.columns.iter();
+        let mut carried = caused.columns.each().iter().cloned();
         let columns = planned.columns.iter().filter_map(|column| match column {
-            Provenance::Computed(at) => table.columns.get(*at),
-            Provenance::Key(at) => keys.get(*at),
+            Provenance::Computed(at) => table.columns.get(*at).cloned().map(Column::from),
+            Provenance::Key(at) => keys.get(*at).cloned().map(Column::from),
             Provenance::Carried(_) | Provenance::WindowStart | Provenance::WindowEnd => carried.next(),
         });
-        Ok(caused.with_columns(columns.cloned().collect()))
+        Ok(caused.with_columns(columns))
     }
 
     /// Returns the item that caused each result, with only the columns that the output carries, in the output's order.
@@ -247,9 +249,10 @@ impl PluginRunner {
             Provenance::WindowEnd => Some(END),
             Provenance::Computed(_) | Provenance::Key(_) => None,
         });
-        let columns: Vec<ArrayRef> = indices.map(|index| items.columns[index].clone()).collect();
+        let columns = indices.map(|index| items.columns.each()[index].clone());
         let carried = items.with_columns(columns).with(Hidden::Input, None);
         match causes {
+            Some(causes) if causes.is_sorted_by(|a, b| a < b) => Ok(carried.select(causes)),
             Some(causes) => carried.take(causes),
             None => Ok(carried),
         }

@@ -150,7 +150,7 @@ impl TapReader {
         let batch = |Entry { fields, rows, end, .. }: Entry| {
             let count = rows.len().min((end - first) as usize);
             let rows = rows.slice(rows.len() - count, count);
-            let table = record_batch(arrow_schema(&fields), rows.columns.clone(), count);
+            let table = record_batch(arrow_schema(&fields), rows.columns.to_vec(), count);
             Some(TapBatch { fields, rows: table.ok()?, times: rows.times().into() })
         };
         let batches: Vec<TapBatch> =

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::StringArray;
+use arrow_array::{ArrayRef, StringArray};
 use contextor_model::Field;
 use contextor_model::connector::{Refusal, Written};
 
@@ -50,7 +50,7 @@ impl SinkResults {
                 .keep(refused.clone(), refusals.iter().map(|refusal| refusal.reason.clone()).collect())?;
         }
         let reasons = StringArray::from_iter_values(refusals.iter().map(|refusal| &refusal.reason));
-        refused.columns.push(Arc::new(reasons));
+        refused.columns.extend([Arc::new(reasons) as ArrayRef]);
         Ok(Some(leaving(refused).with(Hidden::Key, None)))
     }
 

@@ -53,7 +53,7 @@ impl SinkSchema {
     }
 
     pub fn to_record_batch(&self, rows: &Batch) -> Result<RecordBatch> {
-        let (mut columns, count) = (rows.columns.clone(), rows.len());
+        let (mut columns, count) = (rows.columns.to_vec(), rows.len());
         if let Some(key) = &self.shown_key {
             let input = |row| rows.inputs().get(row).map_or(0, |input| i64::from(*input));
             columns.push(Arc::new(TimestampNanosecondArray::from(rows.times().to_vec())));

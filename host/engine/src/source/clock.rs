@@ -7,11 +7,12 @@
 
 use std::time::{Duration, Instant};
 
+use arrow_buffer::ScalarBuffer;
 use contextor_model::time::wall_clock;
 use contextor_model::timing::{MAX_GAP, MAX_STEP_INTO_FUTURE};
 
 use super::suspension;
-use crate::data::Arrival;
+use crate::data::{Arrival, Column, batch};
 
 /// How often a quiet live source sends a tick, while a tick may matter.
 const TICK: Duration = Duration::from_millis(50);
@@ -203,17 +204,26 @@ impl StreamClock {
     pub fn read(
         &mut self,
         rows: usize,
-        event_times: Option<&[i64]>,
+        event_times: Option<&ScalarBuffer<i64>>,
         arrival: Arrival,
-    ) -> (Vec<i64>, Vec<usize>) {
+    ) -> (Column, Vec<usize>) {
         let (mut now, mut passed_over) = (self.last.now, Vec::new());
         let (ClockMode::EventTime, Some(times)) = (&self.mode, event_times) else {
-            return (vec![now; rows], passed_over);
+            return (Column::constant_time(now, rows), passed_over);
         };
         if now == i64::MIN {
             now = times.iter().take(2).copied().min().unwrap_or(now);
         }
         let future = arrival.far_future();
+        // While rows are in order, the clock is their event time.
+        if let (Some(first), Some(last)) = (times.first(), times.last())
+            && now <= *first
+            && *last <= future
+            && times.is_sorted()
+        {
+            self.last.now = *last;
+            return (batch::times(times.clone()).into(), passed_over);
+        }
         let stream_times = times.iter().enumerate().map(|(row, time)| {
             let max_step = if now > future { MAX_GAP } else { MAX_STEP_INTO_FUTURE };
             match *time > future && time.saturating_sub(now) > max_step {
@@ -222,8 +232,8 @@ impl StreamClock {
             }
             now
         });
-        let stream_times = stream_times.collect();
+        let stream_times = batch::times(stream_times.collect::<Vec<_>>());
         self.last.now = now;
-        (stream_times, passed_over)
+        (stream_times.into(), passed_over)
     }
 }

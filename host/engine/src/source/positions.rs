@@ -12,7 +12,7 @@ use contextor_model::wording::excerpt;
 use super::backfill;
 use super::clock::StreamClock;
 use crate::checkpoint::BackfillState;
-use crate::data::{Arrival, Batch, Hidden, Keys, Position, batch, example, key};
+use crate::data::{Arrival, Batch, Column, Hidden, Keys, Position, batch, example, key};
 use crate::error::{Error, Result};
 use crate::event_time::cutover::{Overlap, Repeat, Values};
 use crate::event_time::{DecodedRows, TimeRule};
@@ -25,7 +25,7 @@ const CUTOVER_DURATION: i64 = HOUR;
 /// The stream clock before a chunk and at each of its rows, and their arrival if the source is live.
 struct StreamTimes {
     before: i64,
-    stream_times: Vec<i64>,
+    stream_times: Column,
     arrived: Option<i64>,
 }
 
@@ -116,7 +116,7 @@ impl PositionAssigner {
         self.remove_repeats(&mut rows)?;
         let arrived = self.clock.reach(arrival);
         let before = self.clock.now();
-        let event_times = self.plan.time.map(|column| &rows.times(column).values()[..]);
+        let event_times = self.plan.time.map(|column| rows.times(column).values());
         let (mut stream_times, passed_over) = self.clock.read(rows.count, event_times, arrival);
         let text_of = |row: usize| example::row(&self.plan.source.info().fields, &rows.columns, row);
         if self.is_resumable && !passed_over.is_empty() {
@@ -130,11 +130,8 @@ impl PositionAssigner {
                 })
                 .collect();
             rows.reject(&passed_over, rejects)?;
-            let kept = stream_times
-                .into_iter()
-                .enumerate()
-                .filter(|(row, _)| passed_over.binary_search(row).is_err());
-            stream_times = kept.map(|(_, now)| now).collect();
+            let kept = (0..stream_times.len()).filter(|row| passed_over.binary_search(row).is_err());
+            stream_times = batch::times(kept.map(|row| stream_times.time(row)).collect::<Vec<_>>()).into();
         } else {
             self.meter.set_aside(SetAside::Future, passed_over.len(), None, || text_of(passed_over[0]));
         }
@@ -202,6 +199,7 @@ impl PositionAssigner {
         backfill.offset = offset;
         let before = self.clock.now();
         let (stream_times, arrived) = self.clock.replay(times, backfill.began, arrival);
+        let stream_times = batch::times(stream_times).into();
         Ok(self.numbered(rows, StreamTimes { before, stream_times, arrived: Some(arrived) }, None))
     }
 
@@ -281,17 +279,14 @@ impl PositionAssigner {
             (rows, times);
         let first = self.sequence;
         self.sequence += (count + rejects.len()) as u64;
-        let mut sequences = Vec::with_capacity(count);
-        for (earlier, rows_before) in
-            rejects.iter().map(|reject| reject.rows_before).chain([count]).enumerate()
-        {
-            sequences
-                .extend((sequences.len()..rows_before.min(count)).map(|row| first + (row + earlier) as u64));
-        }
+        let sequences = sequences_of(first, count, &rejects);
         let position_of_reject = |(earlier, reject): (usize, &Reject)| {
-            let now =
-                reject.rows_before.checked_sub(1).and_then(|row| stream_times.get(row)).unwrap_or(&before);
-            (*now, first + (reject.rows_before + earlier) as u64)
+            let now = reject
+                .rows_before
+                .checked_sub(1)
+                .filter(|row| *row < count)
+                .map_or(before, |row| stream_times.time(row));
+            (now, first + (reject.rows_before + earlier) as u64)
         };
         let (reject_times, reject_sequences) = rejects.iter().enumerate().map(position_of_reject).unzip();
 
@@ -304,17 +299,28 @@ impl PositionAssigner {
         self.meter.add_rows_in(count + rejects.len());
         self.meter.add_rows_out(0, count);
         self.meter.set_aside(SetAside::Rejected, rejects.len(), None, || describe(&rejects[0]));
-        let stream_times = batch::times(stream_times);
         let arrivals =
-            arrived.map_or_else(|| stream_times.clone(), |arrived| batch::times(vec![arrived; count]));
-        let times = event_times.map_or_else(|| arrivals.clone(), batch::times);
+            arrived.map_or_else(|| stream_times.clone(), |arrived| Column::constant_time(arrived, count));
+        let times = event_times.map_or_else(|| arrivals.clone(), |times| batch::times(times).into());
         let keys = key::encode(&columns, &self.plan.key);
-        let rows = Batch::new(columns, times, stream_times, batch::counters(sequences))
-            .with(Hidden::Arrival, arrivals)
+        let rows = Batch::new(columns, times, stream_times, sequences)
+            .with_column(Hidden::Arrival, arrivals)
             .with(Hidden::Key, keys);
         let rejects = (!rejects.is_empty()).then(|| rejects_batch(&rejects, reject_times, reject_sequences));
         [(count > 0).then_some(rows), rejects]
     }
+}
+
+/// Numbers `count` rows from `first`, leaving a number for each reject between them.
+fn sequences_of(first: u64, count: usize, rejects: &[Reject]) -> Column {
+    if rejects.is_empty() {
+        return Column::counter(first, 1, count);
+    }
+    let mut sequences = Vec::with_capacity(count);
+    for (earlier, rows_before) in rejects.iter().map(|reject| reject.rows_before).chain([count]).enumerate() {
+        sequences.extend((sequences.len()..rows_before.min(count)).map(|row| first + (row + earlier) as u64));
+    }
+    batch::counters(sequences).into()
 }
 
 fn describe(Reject { origin, reason, .. }: &Reject) -> String {

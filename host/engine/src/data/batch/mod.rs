@@ -1,5 +1,6 @@
 //! A batch: rows as Arrow columns, with hidden columns for each row's time, key and position.
 
+mod column;
 mod saved;
 mod take;
 
@@ -15,6 +16,9 @@ use arrow_array::{
 use arrow_buffer::ScalarBuffer;
 use arrow_schema::{ArrowError, SchemaRef};
 
+use self::column::Selector;
+pub use self::column::{Column, Columns};
+use self::take::Taker;
 use super::key::Keys;
 use crate::error::Result;
 
@@ -42,8 +46,8 @@ pub enum Hidden {
 /// A batch in a channel is never empty. In a stream of windows, each row is a window; see `operator::nested`.
 #[derive(Clone)]
 pub struct Batch {
-    pub columns: Vec<ArrayRef>,
-    hidden: [Option<ArrayRef>; 9],
+    pub columns: Columns,
+    hidden: [Option<Column>; 9],
 }
 
 pub fn times(values: impl Into<ScalarBuffer<i64>>) -> ArrayRef {
@@ -68,35 +72,45 @@ pub fn record_batch(
 }
 
 impl Batch {
-    pub fn new(columns: Vec<ArrayRef>, times: ArrayRef, stream_times: ArrayRef, sequences: ArrayRef) -> Self {
-        Batch {
-            columns,
-            hidden: [
-                Some(times),
-                Some(stream_times.clone()),
-                Some(sequences),
-                Some(stream_times),
-                None,
-                None,
-                None,
-                None,
-                None,
-            ],
-        }
+    pub fn new(
+        columns: Vec<ArrayRef>,
+        times: impl Into<Column>,
+        stream_times: impl Into<Column>,
+        sequences: impl Into<Column>,
+    ) -> Self {
+        let stream_times = stream_times.into();
+        Batch { columns: columns.into_iter().collect(), hidden: Default::default() }
+            .with_column(Hidden::Time, times.into())
+            .with_column(Hidden::StreamTime, stream_times.clone())
+            .with_column(Hidden::Sequence, sequences.into())
+            .with_column(Hidden::Arrival, stream_times)
     }
 
     pub fn with(mut self, hidden: Hidden, column: impl Into<Option<ArrayRef>>) -> Self {
-        self.hidden[hidden as usize] = column.into();
+        self.hidden[hidden as usize] = column.into().map(Column::from);
+        self
+    }
+
+    /// Like [`Self::with`], for a column that may be deferred.
+    pub fn with_column(mut self, hidden: Hidden, column: Column) -> Self {
+        self.hidden[hidden as usize] = Some(column);
         self
     }
 
     /// Returns the same rows and hidden columns, with other visible columns.
-    pub fn with_columns(&self, columns: Vec<ArrayRef>) -> Self {
-        Batch { columns, hidden: self.hidden.clone() }
+    pub fn with_columns(&self, columns: impl IntoIterator<Item = impl Into<Column>>) -> Self {
+        Batch { columns: columns.into_iter().collect(), hidden: self.hidden.clone() }
     }
 
     pub fn hidden(&self, hidden: Hidden) -> Option<&ArrayRef> {
-        self.hidden[hidden as usize].as_ref()
+        self.hidden[hidden as usize].as_ref().map(Column::values)
+    }
+
+    /// Returns one row's stream time and sequence number, and leaves the columns deferred.
+    pub fn position(&self, row: usize) -> (i64, u64) {
+        let [stream_times, sequences] =
+            [Hidden::StreamTime, Hidden::Sequence].map(|hidden| self.hidden[hidden as usize].as_ref());
+        (stream_times.map_or(0, |it| it.time(row)), sequences.map_or(0, |it| it.count(row)))
     }
 
     /// Returns an empty slice if the column is absent.
@@ -105,13 +119,13 @@ impl Batch {
     }
 
     pub fn len(&self) -> usize {
-        self.times().len()
+        self.hidden[Hidden::Time as usize].as_ref().map_or(0, Column::len)
     }
 
     /// Returns about how much memory the rows take.
     pub fn bytes(&self) -> usize {
         let size = |column: &ArrayRef| column.to_data().get_slice_memory_size().unwrap_or_default() + 100;
-        self.columns.iter().chain(self.hidden.iter().flatten()).map(size).sum()
+        self.columns.iter().chain(self.hidden.iter().flatten().map(Column::values)).map(size).sum()
     }
 
     /// Returns the length of one row's text and binary values, its key included.
@@ -160,12 +174,15 @@ impl Batch {
         self.values::<UInt64Type>(Hidden::Tie)
     }
 
-    pub fn slice(&self, first: usize, rows: usize) -> Batch {
-        let slice = |column: &ArrayRef| column.slice(first, rows);
+    fn map(&self, mut convert: impl FnMut(&Column) -> Column) -> Batch {
         Batch {
-            columns: self.columns.iter().map(slice).collect(),
-            hidden: self.hidden.each_ref().map(|column| column.as_ref().map(slice)),
+            columns: self.columns.each().iter().map(&mut convert).collect(),
+            hidden: self.hidden.each_ref().map(|column| column.as_ref().map(&mut convert)),
         }
+    }
+
+    pub fn slice(&self, first: usize, rows: usize) -> Batch {
+        self.map(|column| column.slice(first, rows))
     }
 
     /// Returns the rows after the first `rows`, or None if there are none.
@@ -185,15 +202,28 @@ impl Batch {
             .map(move |first| self.slice(first, max_rows.min(self.len() - first)))
     }
 
+    /// Copies the rows with these indices.
     pub fn take(&self, rows: Vec<u32>) -> Result<Batch> {
-        let mut taker = take::Taker::new(rows);
-        let mut take = |column: &ArrayRef| taker.take(column);
-        let columns = self.columns.iter().map(&mut take).collect::<Result<_>>()?;
-        let mut taken = Batch { columns, hidden: Default::default() };
-        for (hidden_column, column) in taken.hidden.iter_mut().zip(&self.hidden) {
-            *hidden_column = column.as_ref().map(&mut take).transpose()?;
+        self.select(rows).compacted()
+    }
+
+    /// Like [`Self::take`], but a column's values are copied only if they are used. No row may come twice. The result
+    /// keeps all of this batch in memory until it is [compacted](Self::compacted).
+    pub fn select(&self, rows: Vec<u32>) -> Batch {
+        let mut selector = Selector::new(rows);
+        self.map(|column| selector.select(column))
+    }
+
+    /// Copies the selected rows, and so lets go of the batch that they were selected from.
+    pub fn compacted(&self) -> Result<Batch> {
+        let mut taker = Taker::default();
+        let mut compact = |column: &Column| column.compacted(&mut taker);
+        let columns = self.columns.each().iter().map(&mut compact).collect::<Result<_>>()?;
+        let mut compacted = Batch { columns, hidden: Default::default() };
+        for (hidden_column, column) in compacted.hidden.iter_mut().zip(&self.hidden) {
+            *hidden_column = column.as_ref().map(&mut compact).transpose()?;
         }
-        Ok(taken)
+        Ok(compacted)
     }
 
     /// Keeps only the hidden columns that all the batches have.
@@ -202,12 +232,13 @@ impl Batch {
             return Ok(batches.pop());
         }
         let concat = |columns: Vec<&dyn Array>| arrow_select::concat::concat(&columns);
-        let columns = (0..batches[0].columns.len())
+        let columns = (0..batches[0].columns.each().len())
             .map(|at| concat(batches.iter().map(|batch| &*batch.columns[at]).collect()));
         let mut joined = Batch { columns: columns.collect::<Result<_, _>>()?, hidden: Default::default() };
         for (at, hidden_column) in joined.hidden.iter_mut().enumerate() {
-            let columns: Option<Vec<_>> = batches.iter().map(|batch| batch.hidden[at].as_deref()).collect();
-            *hidden_column = columns.map(concat).transpose()?;
+            let columns: Option<Vec<_>> =
+                batches.iter().map(|batch| Some(&**batch.hidden[at].as_ref()?.values())).collect();
+            *hidden_column = columns.map(concat).transpose()?.map(Column::from);
         }
         Ok(Some(joined))
     }

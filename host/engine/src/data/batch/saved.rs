@@ -11,7 +11,8 @@ use super::Batch;
 impl Batch {
     pub fn encode(&self) -> Result<Vec<u8>, ArrowError> {
         let hidden = self.hidden.iter().enumerate();
-        let hidden = hidden.filter_map(|(number, column)| Some((number.to_string(), column.clone()?)));
+        let hidden = hidden
+            .filter_map(|(number, column)| Some((number.to_string(), column.as_ref()?.values().clone())));
         let columns = self.columns.iter().map(|column| (String::new(), column.clone()));
         let table = RecordBatch::try_from_iter(hidden.chain(columns))?;
         let mut writer = StreamWriter::try_new(Vec::new(), &table.schema())?;
@@ -21,11 +22,11 @@ impl Batch {
 
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         let table = StreamReader::try_new(bytes, None).ok()?.next()?.ok()?;
-        let mut batch = Batch { columns: Vec::new(), hidden: Default::default() };
+        let mut batch = Batch { columns: Default::default(), hidden: Default::default() };
         for (field, column) in table.schema().fields().iter().zip(table.columns()) {
             match field.name().parse::<usize>() {
-                Ok(number) => *batch.hidden.get_mut(number)? = Some(column.clone()),
-                Err(_) => batch.columns.push(column.clone()),
+                Ok(number) => *batch.hidden.get_mut(number)? = Some(column.clone().into()),
+                Err(_) => batch.columns.extend([column.clone()]),
             }
         }
         Some(batch)

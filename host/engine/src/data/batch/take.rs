@@ -7,58 +7,56 @@ use arrow_array::types::{Float64Type, Int64Type, TimestampNanosecondType, UInt64
 use arrow_array::{
     Array, ArrayRef, ArrowPrimitiveType, BinaryArray, PrimitiveArray, StringArray, UInt32Array,
 };
-use arrow_buffer::{Buffer, OffsetBuffer};
+use arrow_buffer::{Buffer, OffsetBuffer, ScalarBuffer};
 
 use crate::error::Result;
 
 /// A value up to this long is copied in one fixed-size step, with whatever bytes follow it.
 const SHORT: usize = 16;
 
-/// The addresses of a column's values and of its offsets.
-type Origin = (usize, usize);
+/// The addresses of a column's values, of its offsets and of the rows to take, and the number of those rows.
+type Origin = [usize; 4];
 
+/// Remembers its results by address, so the columns and rows that it is given must outlive it.
+#[derive(Default)]
 pub struct Taker {
-    rows: UInt32Array,
-    /// The results so far, by the addresses of their source columns.
     words: Vec<(Origin, Buffer)>,
     spans: Vec<(Origin, BinaryArray)>,
 }
 
 impl Taker {
-    pub fn new(rows: Vec<u32>) -> Self {
-        Taker { rows: rows.into(), words: Vec::new(), spans: Vec::new() }
-    }
-
-    pub fn take(&mut self, column: &ArrayRef) -> Result<ArrayRef> {
+    pub fn take(&mut self, column: &ArrayRef, rows: &ScalarBuffer<u32>) -> Result<ArrayRef> {
         let plain = match column.null_count() {
-            0 => (self.words::<Int64Type>(column))
-                .or_else(|| self.words::<Float64Type>(column))
-                .or_else(|| self.words::<UInt64Type>(column))
-                .or_else(|| self.words::<TimestampNanosecondType>(column))
-                .or_else(|| self.texts(column))
-                .or_else(|| Some(Arc::new(self.spans(column.as_binary_opt()?)?))),
+            0 => (self.words::<Int64Type>(column, rows))
+                .or_else(|| self.words::<Float64Type>(column, rows))
+                .or_else(|| self.words::<UInt64Type>(column, rows))
+                .or_else(|| self.words::<TimestampNanosecondType>(column, rows))
+                .or_else(|| self.texts(column, rows))
+                .or_else(|| Some(Arc::new(self.spans(column.as_binary_opt()?, rows)?))),
             _ => None,
         };
-        Ok(plain.map_or_else(|| arrow_select::take::take(column, &self.rows, None), Ok)?)
+        let general = || arrow_select::take::take(column, &UInt32Array::new(rows.clone(), None), None);
+        Ok(plain.map_or_else(general, Ok)?)
     }
 
-    fn words<T: ArrowPrimitiveType>(&mut self, column: &ArrayRef) -> Option<ArrayRef> {
+    fn words<T: ArrowPrimitiveType>(&mut self, column: &ArrayRef, rows: &[u32]) -> Option<ArrayRef> {
         let values: &[u64] = column.as_primitive_opt::<T>()?.values().inner().typed_data();
-        let pick =
-            || Some(self.rows.values().iter().map(|row| values[*row as usize]).collect::<Vec<_>>().into());
-        let picked = remembered(&mut self.words, (values.as_ptr().addr(), 0), pick)?;
+        let pick = || Some(rows.iter().map(|row| values[*row as usize]).collect::<Vec<_>>().into());
+        let origin = [values.as_ptr().addr(), 0, rows.as_ptr().addr(), rows.len()];
+        let picked = remembered(&mut self.words, origin, pick)?;
         Some(Arc::new(PrimitiveArray::<T>::new(picked.into(), None)))
     }
 
-    fn texts(&mut self, column: &ArrayRef) -> Option<ArrayRef> {
-        let picked = self.spans(&column.as_string_opt::<i32>()?.clone().into())?;
+    fn texts(&mut self, column: &ArrayRef, rows: &[u32]) -> Option<ArrayRef> {
+        let picked = self.spans(&column.as_string_opt::<i32>()?.clone().into(), rows)?;
         Some(Arc::new(StringArray::try_from_binary(picked).ok()?))
     }
 
     /// Returns None if the values are too long for one array.
-    fn spans(&mut self, column: &BinaryArray) -> Option<BinaryArray> {
-        let (rows, offsets, all) = (self.rows.values(), column.value_offsets(), column.value_data());
-        remembered(&mut self.spans, (all.as_ptr().addr(), offsets.as_ptr().addr()), || {
+    fn spans(&mut self, column: &BinaryArray, rows: &[u32]) -> Option<BinaryArray> {
+        let (offsets, all) = (column.value_offsets(), column.value_data());
+        let origin = [all.as_ptr().addr(), offsets.as_ptr().addr(), rows.as_ptr().addr(), rows.len()];
+        remembered(&mut self.spans, origin, || {
             let mut ends = vec![0_i32; rows.len() + 1];
             let mut end = 0_i32;
             for (row, row_end) in rows.iter().zip(&mut ends[1..]) {

@@ -75,7 +75,7 @@ impl StoredLetter {
     fn into_letter(self) -> Option<DeadLetter> {
         let StoredLetter { part, at, layout: RowLayout { fields, .. }, rows, reasons } = self;
         let count = rows.len();
-        let rows = record_batch(arrow_schema(&fields), rows.columns, count).ok()?;
+        let rows = record_batch(arrow_schema(&fields), rows.columns.to_vec(), count).ok()?;
         Some(DeadLetter { part, at, fields, rows, reasons })
     }
 }

@@ -53,7 +53,7 @@ impl DeadLetterWriter {
             items.with(Hidden::Slot, None).with(Hidden::Tie, None).with(Hidden::UpstreamWatermark, None);
         if self.layout.is_of_windows {
             let key = key::decode(rows.keys(), rows.len(), &self.layout.key)?;
-            rows.columns = key.into_iter().chain(rows.columns.into_iter().take(2)).collect();
+            rows.columns = key.into_iter().chain(rows.columns.iter().take(2).cloned()).collect();
         }
         let record = StoredLetter {
             part: self.part.clone(),
