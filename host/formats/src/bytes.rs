@@ -4,12 +4,14 @@ use std::ops::Range;
 
 use contextor_model::{Field, Kind, Problem};
 
-use crate::decode::grid::{Cell, Form, Grid};
+use crate::decode::grid::Grid;
 use crate::decode::layout::{
-    Binding, Framer, Head, InputColumn, Layout, LineFramer, Splitter, StreamFormat, bind_inputs, lines,
+    Binding, Framer, Head, InputColumn, Layout, LineFramer, Splitter, StreamFormat, bind_inputs,
 };
+use crate::decode::lines::lines;
 use crate::descriptor::{Format, FormatDecoder, FormatEncoder, FormatSettings, Support};
 use crate::encode::RowEncoder;
+use crate::field::cell::{Cell, Form};
 use crate::field::print::{Value, Values};
 use crate::field::{Rule, Selector};
 use crate::limits::RECORD_BYTES;

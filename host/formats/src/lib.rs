@@ -24,6 +24,7 @@ mod message;
 mod parquet;
 mod registry;
 mod senml;
+mod simd;
 mod template;
 mod text;
 
@@ -35,3 +36,10 @@ pub use self::encode::{Encoder, RowEncoder, WholeFileEncoder, WholeFileWriter};
 pub use self::message::{ChunkBuilder, MessageDecoder, Transport};
 pub use self::registry::{SinkFormat, SourceFormat, register};
 pub use self::template::{placeholder, unknown_placeholder};
+
+/// The settings of a property test that tries the same cases in every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}

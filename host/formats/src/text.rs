@@ -9,11 +9,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::bytes::Unsplit;
-use crate::decode::grid::{Cell, Form, Grid};
-use crate::decode::layout::{Head, HeadSize, Layout, StreamFormat, lines};
+use crate::decode::grid::Grid;
+use crate::decode::layout::{Head, HeadSize, Layout, StreamFormat};
+use crate::decode::lines::lines;
 use crate::decode::table::{Dialect, Sample, TOO_MANY_CELLS, Table, TableSettings};
 use crate::descriptor::{Format, FormatDecoder, FormatEncoder, FormatSettings, Selection, Support};
 use crate::encode::RowEncoder;
+use crate::field::cell::{Cell, Form};
 use crate::field::number::{Decimal, DecimalMark};
 use crate::field::print::{Value, Values};
 use crate::field::{Flaw, Rule};

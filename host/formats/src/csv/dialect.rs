@@ -5,10 +5,11 @@ use std::ops::Range;
 use memchr::{memchr, memchr2, memrchr};
 
 use super::NO_DELIMITER;
-use crate::decode::grid::{Cell, Form, Grid};
+use crate::decode::grid::Grid;
 use crate::decode::layout::{Framer, LineFramer};
 use crate::decode::table::{Dialect, TOO_MANY_CELLS};
 use crate::field::Flaw;
+use crate::field::cell::{Cell, Form};
 use crate::limits::{COLUMNS, RECORD_BYTES};
 
 const BAD_QUOTE: Flaw = "a quote opens a cell but does not close it";
@@ -136,6 +137,9 @@ impl Framer for Delimited {
         let mut start = 0;
         while let Some(length) = memchr(b'"', &lines[start..]) {
             start += memrchr(b'\n', &lines[start..start + length]).map_or(0, |at| at + 1);
+            if self.0 != b' ' {
+                start += super::marks::regular_lines(&lines[start..], self.0);
+            }
             start = match self.walk(lines, start, |_, _, _| {}) {
                 Outcome::Ends(end) => (end + 1).min(lines.len()),
                 Outcome::Open(_) if pending.len() - start <= RECORD_BYTES => return start,

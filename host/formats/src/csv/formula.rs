@@ -6,10 +6,11 @@
 use std::ops::Range;
 
 use super::dialect::Delimited;
-use crate::decode::grid::{Cell, Form, Grid};
+use crate::decode::grid::Grid;
 use crate::decode::layout::Framer;
 use crate::decode::table::Dialect;
 use crate::field::Flaw;
+use crate::field::cell::{Cell, Form};
 
 /// Whether CSV text needs an apostrophe before it.
 #[inline]

@@ -1,103 +1,135 @@
-//! Finds delimiters and line ends by comparing many bytes at once, as widely as this processor can.
+//! Finds the marks in CSV, which are the delimiters and line ends outside quotes, by comparing many bytes at once.
+//!
+//! It understands only regular quoting: quotes that enclose a whole cell, with no quote or line end between them. It
+//! stops at any other quote, and leaves that record to the full parser.
 
-use wide::u8x16;
+use crate::simd::{self, BLOCK, Block, Kernel, Simd};
 
-pub const BLOCK: usize = 64;
+const PREFETCH_DISTANCE: usize = 64 * BLOCK;
 
-/// This many offsets are written at a time, whether or not there are that many. That avoids a branch that could not be
-/// predicted.
-const AT_ONCE: usize = 8;
-
-/// Writes the offsets of the delimiters and line ends, counted from `first`, to the front of `offsets`. Reads whole
-/// blocks only, and stops at a quote. Returns the number of offsets, and true if there was no quote.
-#[allow(unsafe_code)]
-pub fn list(text: &[u8], delimiter: u8, first: u32, offsets: &mut Vec<u32>) -> (usize, bool) {
-    offsets.resize(offsets.len().max(text.len() + BLOCK), 0);
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2")
-        && is_x86_feature_detected!("bmi1")
-        && is_x86_feature_detected!("popcnt")
-    {
-        // SAFETY: The processor has just said that it has what this function is compiled for. It saves 3 ns a row.
-        return unsafe { list_with_avx2(text, delimiter, first, offsets) };
-    }
-    list_by(text, first, offsets, |block| bits_in_lanes(block, delimiter))
+#[derive(Default)]
+pub struct Listed {
+    pub marks: usize,
+    /// How many of the marks are line ends.
+    pub lines: usize,
+    pub has_quotes: bool,
+    /// The list ends early, at quoting that is not regular.
+    pub has_stopped: bool,
 }
 
-/// For a block, `bits` returns a mask of the delimiters and line ends, and a mask of the quotes.
-#[inline(always)]
-fn list_by(
-    text: &[u8],
+/// Writes the offsets of the marks, counted from `first`, to the front of `offsets`, which must be a block longer than
+/// the text. The text begins with a record, and only its whole blocks are read.
+pub fn list(text: &[u8], delimiter: u8, first: u32, offsets: &mut [u32]) -> Listed {
+    simd::run(List { text, delimiter, first, offsets })
+}
+
+/// Returns the length of some lines at the start of the text that are each one record.
+pub fn regular_lines(text: &[u8], delimiter: u8) -> usize {
+    simd::run(RegularLines { text, delimiter })
+}
+
+struct List<'a> {
+    text: &'a [u8],
+    delimiter: u8,
     first: u32,
-    offsets: &mut [u32],
-    bits: impl Fn(&[u8; BLOCK]) -> (u64, u64),
-) -> (usize, bool) {
-    let mut count = 0;
-    for (block, start) in text.as_chunks::<BLOCK>().0.iter().zip((first..).step_by(BLOCK)) {
-        let (marks, quotes) = bits(block);
-        let mut marks = marks & (quotes.wrapping_sub(1) & !quotes);
-        let (room, _) = offsets[count..count + BLOCK].as_chunks_mut::<AT_ONCE>();
-        count += marks.count_ones() as usize;
-        for some in room {
-            for offset in some {
-                *offset = start + marks.trailing_zeros();
-                marks &= marks.wrapping_sub(1);
-            }
-            if marks == 0 {
+    offsets: &'a mut [u32],
+}
+
+impl Kernel for List<'_> {
+    type Output = Listed;
+
+    #[inline(always)]
+    fn run(self, simd: impl Simd) -> Listed {
+        let (mut scanner, mut start, mut count, mut lines) = (Scanner::new(self.delimiter), self.first, 0, 0);
+        for block in self.text.as_chunks::<BLOCK>().0 {
+            simd::prefetch(block, PREFETCH_DISTANCE);
+            let Some(room) = self.offsets[count..].first_chunk_mut() else { break };
+            let (marks, feeds) = scanner.next(simd, block);
+            simd.list::<8>(marks, start, room);
+            start += BLOCK as u32;
+            count += marks.count_ones() as usize;
+            lines += feeds.count_ones() as usize;
+            if scanner.has_stopped {
                 break;
             }
         }
-        if quotes != 0 {
-            return (count, false);
-        }
+        Listed { marks: count, lines, has_quotes: scanner.has_quotes, has_stopped: scanner.has_stopped }
     }
-    (count, true)
 }
 
+struct RegularLines<'a> {
+    text: &'a [u8],
+    delimiter: u8,
+}
+
+impl Kernel for RegularLines<'_> {
+    type Output = usize;
+
+    #[inline(always)]
+    fn run(self, simd: impl Simd) -> usize {
+        let (mut scanner, mut length) = (Scanner::new(self.delimiter), 0);
+        for (index, block) in self.text.as_chunks::<BLOCK>().0.iter().enumerate() {
+            let (_, feeds) = scanner.next(simd, block);
+            if feeds != 0 {
+                length = (index + 1) * BLOCK - feeds.leading_zeros() as usize;
+            }
+            if scanner.has_stopped {
+                break;
+            }
+        }
+        length
+    }
+}
+
+struct Scanner {
+    delimiter: u8,
+    /// The marks of the block before.
+    marks: u64,
+    /// What the last byte of the block before leaves open: one of the three constants below, or 0.
+    carry: u64,
+    has_quotes: bool,
+    has_stopped: bool,
+}
+
+const INSIDE_QUOTES: u64 = 1;
+const AFTER_CLOSING_QUOTE: u64 = 2;
+const AFTER_QUOTE_AND_RETURN: u64 = 4;
+
+impl Scanner {
+    fn new(delimiter: u8) -> Self {
+        Scanner { delimiter, marks: u64::MAX, carry: 0, has_quotes: false, has_stopped: false }
+    }
+
+    /// Returns the masks of the next block's marks and of its line ends.
+    #[inline(always)]
+    fn next(&mut self, simd: impl Simd, block: &Block) -> (u64, u64) {
+        let (feeds, quotes) = (simd.equal(block, b'\n'), simd.equal(block, b'"'));
+        let marks = feeds | simd.equal(block, self.delimiter);
+        if quotes | self.carry == 0 {
+            self.marks = marks;
+            return (marks, feeds);
+        }
+        let carried = |flag: u64| u64::from(self.carry & flag != 0);
+        // The opening quote counts as inside, and the closing quote does not.
+        let inside = prefix_xor(quotes) ^ carried(INSIDE_QUOTES).wrapping_neg();
+        let (marks, opening, closing) = (marks & !inside, quotes & inside, quotes & !inside);
+        let after_closing = closing << 1 | carried(AFTER_CLOSING_QUOTE);
+        let returns = after_closing & simd.equal(block, b'\r');
+        let irregular = opening & !(marks << 1 | self.marks >> 63)
+            | after_closing & !(marks | returns)
+            | (returns << 1 | carried(AFTER_QUOTE_AND_RETURN)) & !feeds
+            | feeds & inside;
+        self.carry = (inside >> 63) * INSIDE_QUOTES
+            + (closing >> 63) * AFTER_CLOSING_QUOTE
+            + (returns >> 63) * AFTER_QUOTE_AND_RETURN;
+        self.marks = marks & irregular.wrapping_sub(1) & !irregular;
+        (self.has_quotes, self.has_stopped) = (true, irregular != 0);
+        (self.marks, feeds & self.marks)
+    }
+}
+
+/// Sets each bit to the parity of the bits up to it.
 #[inline(always)]
-fn bits_in_lanes(block: &[u8; BLOCK], delimiter: u8) -> (u64, u64) {
-    block.as_chunks::<16>().0.iter().rev().fold((0, 0), |(marks, quotes), lane| {
-        let equal = |byte: u8| u8x16::from_array(*lane).simd_eq(u8x16::splat(byte));
-        let bits = |found: u8x16| u64::from(found.to_bitmask());
-        (marks << 16 | bits(equal(delimiter) | equal(b'\n')), quotes << 16 | bits(equal(b'"')))
-    })
-}
-
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2,bmi1,popcnt")]
-fn list_with_avx2(text: &[u8], delimiter: u8, first: u32, offsets: &mut [u32]) -> (usize, bool) {
-    use std::arch::x86_64::{_mm256_cmpeq_epi8, _mm256_movemask_epi8, _mm256_or_si256, _mm256_set1_epi8};
-    list_by(text, first, offsets, |block| {
-        let of_half = |half: usize| {
-            let lane = wide::bytemuck::cast(block.as_chunks::<32>().0[half]);
-            let equal = |byte: u8| _mm256_cmpeq_epi8(lane, _mm256_set1_epi8(byte.cast_signed()));
-            let bits = |found| u64::from(_mm256_movemask_epi8(found).cast_unsigned());
-            (bits(_mm256_or_si256(equal(delimiter), equal(b'\n'))), bits(equal(b'"')))
-        };
-        let ((low_marks, low_quotes), (high_marks, high_quotes)) = (of_half(0), of_half(1));
-        (high_marks << 32 | low_marks, high_quotes << 32 | low_quotes)
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_way_finds_the_same_marks_up_to_a_quote() {
-        let mut text: Vec<u8> = (0..400_usize).map(|at| b"ab,\n,,c7."[at * at % 9]).collect();
-        text[64..128].fill(b',');
-        for quote in [390, 300, 256, 0] {
-            text[quote] = b'"';
-            let seen = (0..quote.min(384)).filter(|at| b",\n".contains(&text[*at]));
-            let expected: Vec<u32> = seen.map(|at| at as u32 + 5).collect();
-            let (mut best, mut plain) = (Vec::new(), vec![0; 500]);
-            let outcomes = [
-                list(&text, b',', 5, &mut best),
-                list_by(&text, 5, &mut plain, |it| bits_in_lanes(it, b',')),
-            ];
-            assert_eq!(outcomes, [(expected.len(), quote >= 384); 2]);
-            assert!(best.starts_with(&expected) && plain.starts_with(&expected));
-        }
-    }
+fn prefix_xor(bits: u64) -> u64 {
+    [1, 2, 4, 8, 16, 32].into_iter().fold(bits, |bits, shift| bits ^ bits << shift)
 }

@@ -100,7 +100,18 @@ impl CsvEncoder {
         })
     }
 
+    #[inline]
     fn text(&self, text: &str, out: &mut Vec<u8>) {
+        if text.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && text.bytes().all(|byte| byte > b'"' && byte != self.delimiter)
+        {
+            out.extend_from_slice(text.as_bytes());
+        } else {
+            self.any_text(text, out);
+        }
+    }
+
+    fn any_text(&self, text: &str, out: &mut Vec<u8>) {
         let guarded = self.spreadsheet && is_formula(text.as_bytes());
         let quoted = text.is_empty()
             || text.bytes().any(|byte| byte == self.delimiter || matches!(byte, b'"' | b'\n' | b'\r'))
@@ -118,7 +129,7 @@ impl CsvEncoder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn other(&self, value: Value, out: &mut Vec<u8>) {
         let start = out.len();
         value.print(out);

@@ -9,9 +9,10 @@ use arrow_schema::SchemaRef;
 use contextor_model::connector::{AmbiguousTime, Chunk, Decoded, Reject};
 use contextor_model::{Problem, arrow_schema};
 
-use super::grid::{Cell, Form, Grid};
+use super::grid::Grid;
 use super::layout::{Binding, Input, Layout};
 use super::raw::{RawBatch, Segment};
+use crate::field::cell::{Cell, Form, Spans};
 use crate::field::column::{self, Binary};
 use crate::field::{Flaw, Raw, Rule, convert, shown};
 use crate::limits::{COLUMN_BYTES_PER_CHUNK, REPEATED_BYTES_PER_CHUNK};
@@ -127,9 +128,9 @@ impl Decoder {
         let (mut flawed, mut ambiguous) = (reject_invalid_text(&raw, &mut grid, &cells), Vec::new());
         let read = |(field, (rule, cells)): (usize, (&Rule, &Cells))| {
             let column = match cells {
-                Cells::Column(index) => column::read(rule, self.binary, grid.column(*index)),
+                Cells::Column(index) => column::read_spans(rule, self.binary, grid.column(*index)),
                 Cells::Made(cells) => {
-                    column::read(rule, self.binary, cells.iter().map(|cell| grid.raw(*cell)))
+                    column::read_spans(rule, self.binary, Spans { cells, width: 1, ..grid.column(0) })
                 }
                 Cells::Arrays(arrays) => convert::read(rule, arrays, grid.rows()),
             };

@@ -4,57 +4,13 @@ use std::ops::Range;
 
 use arrow_array::RecordBatch;
 
+use crate::field::cell::{Cell, Form, Spans};
 use crate::field::{Flaw, Raw};
-use crate::limits::{
-    CELLS_PER_CHUNK, COLUMN_BYTES_PER_CHUNK, DOCUMENT_BYTES, REPEATED_BYTES_PER_CHUNK, REPEATS_PER_RECORD,
-};
+use crate::limits::{CELLS_PER_CHUNK, REPEATED_BYTES_PER_CHUNK, REPEATS_PER_RECORD};
 
 pub const TOO_MANY_VALUES: Flaw = "it unfolds into too many values; name fewer under `fields`";
 const TOO_MUCH_REPEATED: Flaw =
     "its rows would repeat more than the limit of 256 MiB of text; leave out the long field that they share";
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Form {
-    #[default]
-    Absent,
-    Bare,
-    Quoted,
-}
-
-/// There is a cell for every value, so the type is kept small: the two highest bits of `end` hold the form.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Cell {
-    start: u32,
-    end: u32,
-}
-
-const FORM_SHIFT: u32 = 30;
-
-// A chunk's input, plus the text made from the input, must end below those bits.
-const _: () = assert!(3 * DOCUMENT_BYTES + COLUMN_BYTES_PER_CHUNK < 1 << FORM_SHIFT);
-
-impl Cell {
-    pub const NULL: Cell = Cell::new(0..0, Form::Bare);
-
-    #[inline(always)]
-    pub const fn new(span: Range<usize>, form: Form) -> Self {
-        Cell { start: span.start as u32, end: span.end as u32 | (form as u32) << FORM_SHIFT }
-    }
-
-    #[inline(always)]
-    pub fn span(self) -> Range<usize> {
-        self.start as usize..(self.end % (1 << FORM_SHIFT)) as usize
-    }
-
-    #[inline(always)]
-    pub fn form(self) -> Form {
-        match self.end >> FORM_SHIFT {
-            0 => Form::Absent,
-            1 => Form::Bare,
-            _ => Form::Quoted,
-        }
-    }
-}
 
 /// A record that gave no row.
 pub struct Fault {
@@ -155,20 +111,10 @@ impl<'a> Grid<'a> {
 
     #[inline(always)]
     pub fn raw(&self, cell: Cell) -> Raw<'_> {
-        let (span, length, quoted) = (cell.span(), self.input.len(), cell.form() == Form::Quoted);
-        let leading = self.input.get(span.start..).and_then(<[u8]>::first_chunk);
-        let text = match self.input.get(span.clone()) {
-            Some(text) => text,
-            None => self
-                .made
-                .get(span.start.wrapping_sub(length)..span.end.wrapping_sub(length))
-                .unwrap_or_default(),
-        };
-        Raw { text, quoted, leading }
+        cell.raw(self.input, &self.made)
     }
 
-    #[inline]
-    pub fn column(&self, index: usize) -> impl ExactSizeIterator<Item = Raw<'_>> {
-        self.cells.chunks_exact(self.width).map(move |row| self.raw(row[index]))
+    pub fn column(&self, column: usize) -> Spans<'_> {
+        Spans { input: self.input, made: &self.made, cells: &self.cells, width: self.width, column }
     }
 }

@@ -220,14 +220,3 @@ pub fn index_needs_each() -> Problem {
     Problem::error("`$index` counts the elements under `each`, and there is no `each`")
         .cure("Use `format: { json: { each: PATH } }`.")
 }
-
-/// Returns the spans of the lines in `segment`, without their line ends.
-pub fn lines(input: &[u8], segment: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-    let mut start = segment.start;
-    std::iter::from_fn(move || {
-        let rest = input.get(start..segment.end).filter(|rest| !rest.is_empty())?;
-        let line = start..start + memchr::memchr(b'\n', rest).unwrap_or(rest.len());
-        start = line.end + 1;
-        Some(line)
-    })
-}

@@ -4,10 +4,12 @@
 //! [`decoder::Decoder`] reads each field's cells into an Arrow column. Formats that bring their own types skip the
 //! cells: see [`typed`] and [`whole_file`].
 
+pub mod buffer;
 mod columns;
 pub mod decoder;
 pub mod grid;
 pub mod layout;
+pub mod lines;
 pub mod raw;
 pub mod table;
 pub mod typed;

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use contextor_model::connector::Origin;
 use encoding_rs::{Encoding, UTF_8};
 
+use super::buffer::Buffer;
+use super::lines::count_lines;
 use crate::field::Label;
 use crate::limits::REJECT_TEXT_BYTES;
 
 #[derive(Default)]
 pub struct RawBatch {
-    pub bytes: Vec<u8>,
+    pub bytes: Buffer,
     /// One segment for a stretch of a file, or one for each message. Segments never touch, so every offset is in one
     /// segment.
     pub parts: Vec<Segment>,
@@ -62,10 +64,10 @@ impl Segment {
 impl RawBatch {
     /// Returns a batch of a file with no records.
     pub fn empty() -> Self {
-        RawBatch::of_file(Vec::new(), "".into(), 1, None)
+        RawBatch::of_file(Buffer::default(), "".into(), 1, None)
     }
 
-    pub(crate) fn of_file(bytes: Vec<u8>, place: Arc<str>, first_line: u64, refusal: Option<String>) -> Self {
+    pub(crate) fn of_file(bytes: Buffer, place: Arc<str>, first_line: u64, refusal: Option<String>) -> Self {
         let segment = Segment {
             span: 0..bytes.len(),
             place,
@@ -100,8 +102,4 @@ impl RawBatch {
         };
         spans.map(origin).collect()
     }
-}
-
-pub fn count_lines(text: &[u8]) -> u64 {
-    memchr::memchr_iter(b'\n', text).count() as u64
 }

@@ -1,7 +1,7 @@
 //! Parses dates and clock times in their common spellings into parts, without interpreting the parts.
 
 /// A date and time as written. Nothing in it is checked against the calendar yet.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct DateTimeParts<'a> {
     pub year: u32,
     /// If `swappable`, `month` and `day` are simply the first and the second number.
@@ -17,7 +17,57 @@ pub struct DateTimeParts<'a> {
     pub zone: Option<&'a [u8]>,
 }
 
+#[inline]
 pub fn parse(text: &[u8]) -> Option<DateTimeParts<'_>> {
+    parse_iso(text).or_else(|| parse_any(text))
+}
+
+/// The hot path, for `2024-03-10T08:00:00` with or without a fraction, and with `Z`, `+01:00` or no zone.
+#[inline]
+fn parse_iso(text: &[u8]) -> Option<DateTimeParts<'_>> {
+    let (date, [b'T' | b' ', rest @ ..]) = text.split_at_checked(10)? else { return None };
+    let (clock, rest) = rest.split_first_chunk()?;
+    let [year, month, day] = three_pairs(date.last_chunk()?, b'-')?;
+    let [hour, minute @ 0..60, second @ 0..60] = three_pairs(clock, b':').filter(|[hour, ..]| *hour < 24)?
+    else {
+        return None;
+    };
+    let (mut rest, mut nanoseconds) = (Parser(rest), 0);
+    if rest.one_of(b".").is_some() {
+        nanoseconds = rest.fraction()?;
+    }
+    let offset = match *rest.0 {
+        [] => None,
+        [b'Z'] => Some(0),
+        [sign @ (b'+' | b'-'), a, b, b':', c, d] => {
+            let (hours @ 0..24, minutes @ 0..60) = (pair(a, b)?, pair(c, d)?) else { return None };
+            Some((hours * 3600 + minutes * 60) as i32 * if sign == b'-' { -1 } else { 1 })
+        }
+        _ => return None,
+    };
+    let (year, seconds) = (pair(date[0], date[1])? * 100 + year, hour * 3600 + minute * 60 + second);
+    Some(DateTimeParts { year, month, day, swappable: false, seconds, nanoseconds, offset, zone: None })
+}
+
+/// Reads three numbers of two digits with a separator between them, all in one register.
+#[inline(always)]
+fn three_pairs(text: &[u8; 8], separator: u8) -> Option<[u32; 3]> {
+    let zeros = u64::from_le_bytes([b'0', b'0', separator, b'0', b'0', separator, b'0', b'0']);
+    let digits = u64::from_le_bytes(*text) ^ zeros;
+    // The sum has a byte's top bit set where a digit is above 9, or a separator differs.
+    if (digits | digits.wrapping_add(0x7676_7f76_767f_7676)) & 0x8080_8080_8080_8080 != 0 {
+        return None;
+    }
+    let pairs = digits * 10 + (digits >> 8);
+    Some([0, 24, 48].map(|shift| u32::from((pairs >> shift) as u8)))
+}
+
+#[inline(always)]
+fn pair(tens: u8, ones: u8) -> Option<u32> {
+    Some(char::from(tens).to_digit(10)? * 10 + char::from(ones).to_digit(10)?)
+}
+
+fn parse_any(text: &[u8]) -> Option<DateTimeParts<'_>> {
     let mut rest = Parser(text);
     let mut written = DateTimeParts::default();
     rest.date(&mut written)?;
@@ -100,9 +150,7 @@ impl<'a> Parser<'a> {
             _ => return None,
         };
         if second.is_some() && self.one_of(b".,").is_some() {
-            let (fraction, count @ 1..) = self.digits(9) else { return None };
-            written.nanoseconds = fraction * 10_u32.pow(9 - count as u32);
-            self.skip(b"0123456789");
+            written.nanoseconds = self.fraction()?;
         }
         if !matches!(self.0, [] | [b'Z' | b'+' | b'-', ..]) {
             self.skip(b" ");
@@ -141,6 +189,17 @@ impl<'a> Parser<'a> {
         Some(())
     }
 
+    /// Reads the digits after the seconds' decimal mark, as nanoseconds.
+    #[inline]
+    fn fraction(&mut self) -> Option<u32> {
+        const SCALES: [u32; 9] = [100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1000, 100, 10, 1];
+        let (fraction, count) = self.digits(9);
+        while let [b'0'..=b'9', rest @ ..] = self.0 {
+            self.0 = rest;
+        }
+        Some(fraction * SCALES.get(count.checked_sub(1)?)?)
+    }
+
     /// Reads a date's separator and the number after it.
     fn part(&mut self, min: usize, max: usize) -> Option<u32> {
         self.skip(DATE_SEPARATORS);
@@ -153,6 +212,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads up to `max` digits. Returns their value and their count.
+    #[inline]
     fn digits(&mut self, max: usize) -> (u32, usize) {
         let (mut value, mut count) = (0, 0);
         while let [digit @ b'0'..=b'9', rest @ ..] = self.0
@@ -164,12 +224,14 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads one of `names`, in full or cut to three letters or more. Returns the name's number, from 1.
+    #[inline(always)]
     fn name(&mut self, names: &[&str]) -> Option<u32> {
+        // Most words are no such name, which their first three letters show.
+        let start = self.0.first_chunk::<3>()?.map(|letter| letter | 0x20);
+        let position = names.iter().position(|name| name.as_bytes().first_chunk() == Some(&start))?;
         let length = self.0.iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
         let (word, rest) = self.0.split_at(length);
-        let begins =
-            |name: &&str| name.as_bytes().get(..length).is_some_and(|it| it.eq_ignore_ascii_case(word));
-        let position = names.iter().position(begins).filter(|_| length >= 3)?;
+        names[position].as_bytes().get(..length).filter(|name| name.eq_ignore_ascii_case(word))?;
         self.0 = rest;
         Some(position as u32 + 1)
     }
@@ -193,5 +255,35 @@ impl<'a> Parser<'a> {
     #[inline]
     fn skip(&mut self, bytes: &[u8]) {
         while self.one_of(bytes).is_some() {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(2000))]
+
+        #[test]
+        fn the_hot_path_agrees_with_the_full_parser(
+            text in "[0-9]{4}-[01][0-9]-[0-3][0-9][T ][0-2][0-9]:[0-6][0-9]:[0-6][0-9](\\.[0-9]{0,11})?(Z|[+-][0-2][0-9]:[0-6]0)?",
+            damage in proptest::option::of((0..40_usize, any::<u8>())),
+        ) {
+            let mut text = text.into_bytes();
+            if let Some((at, byte)) = damage.filter(|(at, _)| *at < text.len()) {
+                text[at] = byte;
+            }
+            prop_assert_eq!(parse(&text), parse_any(&text));
+        }
+    }
+
+    #[test]
+    fn the_usual_times_take_the_hot_path() {
+        for text in ["2024-03-10 08:00:00", "2024-03-10T23:59:59.123Z", "2024-03-10T08:00:00.123456-05:30"] {
+            assert!(parse_iso(text.as_bytes()).is_some(), "{text}");
+        }
     }
 }

@@ -1,13 +1,17 @@
 //! How the text of a cell becomes a typed value and back, whatever format it travels in.
 
 mod calendar;
+pub(crate) mod cell;
 pub mod column;
 pub mod convert;
+mod digits;
 pub(crate) mod inference;
 pub(crate) mod number;
 pub mod print;
+mod reader;
 mod rule;
 mod settings;
+mod strings;
 pub mod time;
 
 pub use rule::{Label, Rule, Rules, Selector};
@@ -55,10 +59,12 @@ pub fn means_nothing(text: &[u8]) -> bool {
         "infinity",
         "-infinity",
     ];
-    MARKERS.iter().any(|marker| text.eq_ignore_ascii_case(marker.as_bytes()))
+    text.len() <= "-infinity".len()
+        && MARKERS.iter().any(|marker| text.eq_ignore_ascii_case(marker.as_bytes()))
 }
 
 /// Returns the text without the spaces around it, no-break spaces included.
+#[inline]
 pub fn trim(text: &[u8]) -> &[u8] {
     match text.trim_ascii() {
         text @ ([0x80..=0xff, ..] | [.., 0x80..=0xff]) => {

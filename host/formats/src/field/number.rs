@@ -39,14 +39,14 @@ impl From<DecimalMark> for Decimal {
     }
 }
 
-/// Reads a whole number of up to 18 digits, with no separators. This is the hot path.
+/// Reads a whole number of up to 19 digits, with no separators. This is the hot path.
 #[inline(always)]
 pub fn plain_int(text: &[u8]) -> Option<i64> {
     let (sign, digits) = match text {
         [b'-', digits @ ..] => (-1, digits),
         digits => (1, digits),
     };
-    if digits.is_empty() || digits.len() > 18 {
+    if digits.is_empty() || digits.len() > 19 {
         return None;
     }
     let (eights, rest) = digits.as_chunks::<8>();
@@ -61,7 +61,7 @@ pub fn plain_int(text: &[u8]) -> Option<i64> {
         }
         value = value * 10 + u64::from(digit);
     }
-    Some(sign * value as i64)
+    Some(sign * i64::try_from(value).ok()?)
 }
 
 /// Reads 1 to 16 digits with no sign, which are the first `length` bytes of `leading`, without a loop.
@@ -167,6 +167,31 @@ pub enum Spelled {
 }
 
 pub fn spelled(text: &[u8]) -> Option<Spelled> {
+    // Words, ISO dates and plain fractions are most of what inference sees, and need no rewriting.
+    if let [b'A'..=b'Z' | b'a'..=b'z', ..] | [_, _, _, b'0'..=b'9', b'-', ..] = text {
+        return None;
+    }
+    match plain_fraction(text.strip_prefix(b"-").unwrap_or(text)) {
+        Some((whole @ [b'1'..=b'9', ..], mark, [_, _, _])) if whole.len() <= 3 => Some(Spelled::Either(mark)),
+        Some((_, mark, _)) => Some(Spelled::Fraction(mark)),
+        None => spelled_in_any_way(text),
+    }
+}
+
+/// Splits a short text that has only digits and one decimal mark, which is neither first nor last, at that mark.
+#[inline]
+pub fn plain_fraction(text: &[u8]) -> Option<(&[u8], u8, &[u8])> {
+    match text.split_at(text.iter().position(|byte| !byte.is_ascii_digit())?) {
+        (whole @ [_, ..], [mark @ (b'.' | b','), fraction @ ..])
+            if text.len() <= 32 && !fraction.is_empty() && fraction.iter().all(u8::is_ascii_digit) =>
+        {
+            Some((whole, *mark, fraction))
+        }
+        _ => None,
+    }
+}
+
+fn spelled_in_any_way(text: &[u8]) -> Option<Spelled> {
     let marked = text.iter().any(|byte| matches!(byte, b'.' | b','));
     match (rewrite(text, b'.'), rewrite(text, b',')) {
         (None, None) => None,
@@ -180,6 +205,7 @@ pub fn spelled(text: &[u8]) -> Option<Spelled> {
 }
 
 /// Whether the text is an id that would not survive as a number: `007`, or a telephone's `+4930123456`.
+#[inline]
 pub fn is_code(text: &[u8]) -> bool {
     match text {
         [b'0', b'0'..=b'9', ..] | [b'-', b'0', b'0'..=b'9', ..] => text[1..].iter().all(u8::is_ascii_digit),
@@ -279,12 +305,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            cases: 20_000,
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(crate::seeded(20_000))]
 
         #[test]
         fn a_short_number_is_what_the_standard_library_reads(
@@ -297,6 +318,13 @@ mod tests {
             if let Some(value) = short_float(&leading, length) {
                 prop_assert_eq!(Ok(value.to_bits()), text.parse().map(f64::to_bits));
             }
+        }
+
+        #[test]
+        fn the_shortcuts_tell_what_rewriting_tells(
+            text in proptest::collection::vec(proptest::sample::select(&b"00123456789..,,-e a"[..]), 0..9),
+        ) {
+            prop_assert_eq!(spelled(&text), spelled_in_any_way(&text));
         }
     }
 

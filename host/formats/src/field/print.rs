@@ -8,9 +8,9 @@ use arrow_array::{
 };
 use arrow_schema::DataType;
 use base64::Engine;
-use contextor_model::time::{DAY, SECOND};
-use jiff::SignedDuration;
-use jiff::civil::Date;
+use contextor_model::time::SECOND;
+use jiff::Timestamp;
+use jiff::tz::Offset;
 
 /// An array whose type has been looked up once.
 pub enum Values<'a> {
@@ -50,7 +50,7 @@ impl<'a> Values<'a> {
     }
 
     /// Returns None for null, and for a float that is not finite.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, row: usize) -> Option<Value<'a>> {
         match self {
             Values::Text(array) => array.is_valid(row).then(|| Value::Text(array.value(row))),
@@ -68,12 +68,12 @@ impl<'a> Values<'a> {
 
 impl Value<'_> {
     /// Appends the value with no quotes or escapes.
-    #[inline]
+    #[inline(always)]
     pub fn print(self, out: &mut Vec<u8>) {
         match self {
             Value::Text(text) => out.extend_from_slice(text.as_bytes()),
             Value::Int(value) => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
-            Value::Float(value) => out.extend_from_slice(ryu::Buffer::new().format_finite(value).as_bytes()),
+            Value::Float(value) => print_float(value, out),
             Value::Bool(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
             Value::Time(time) => print_time(time, out),
             Value::Bytes(bytes) => {
@@ -83,31 +83,88 @@ impl Value<'_> {
     }
 }
 
+/// Prints the shortest digits that read back as the value. zmij is the faster, but writes a `+` into exponents.
+#[inline]
+fn print_float(value: f64, out: &mut Vec<u8>) {
+    if value.abs() < 1e15 {
+        out.extend_from_slice(zmij::Buffer::new().format_finite(value).as_bytes());
+    } else {
+        out.extend_from_slice(ryu::Buffer::new().format_finite(value).as_bytes());
+    }
+}
+
+const PAIRS: [[u8; 2]; 100] = {
+    let (mut pairs, mut value) = ([[0; 2]; 100], 0);
+    while value < 100 {
+        pairs[value as usize] = [b'0' + value / 10, b'0' + value % 10];
+        value += 1;
+    }
+    pairs
+};
+
 /// Prints RFC 3339 in UTC, with the fewest of 0, 3, 6 or 9 decimals that are exact.
 fn print_time(time: i64, out: &mut Vec<u8>) {
-    let since_epoch = SignedDuration::from_hours(24 * time.div_euclid(DAY));
-    let date = Date::constant(1970, 1, 1).saturating_add(since_epoch);
-    let (seconds, nanoseconds) = ((time.rem_euclid(DAY) / SECOND) as u32, time.rem_euclid(SECOND) as u32);
-    let mut text = *b"0000-00-00T00:00:00.000000000";
-    let mut fill = |from: usize, to: usize, mut value: u32| {
-        for digit in text[from..to].iter_mut().rev() {
-            *digit = b'0' + (value % 10) as u8;
-            value /= 10;
-        }
-    };
-    fill(0, 4, date.year() as u32);
-    fill(5, 7, date.month() as u32);
-    fill(8, 10, date.day() as u32);
-    fill(11, 13, seconds / 3600);
-    fill(14, 16, seconds / 60 % 60);
-    fill(17, 19, seconds % 60);
-    fill(20, 29, nanoseconds);
+    let nanoseconds = time.rem_euclid(SECOND) as u32;
+    // Every count of nanoseconds is within the range of a timestamp.
+    let civil = Offset::UTC.to_datetime(Timestamp::from_second(time.div_euclid(SECOND)).unwrap_or_default());
+    let start = out.len();
+    out.extend_from_slice(b"0000-00-00T00:00:00.0000000000");
+    let text = &mut out[start..start + 30];
+    let mut fill = |at: usize, value: u32| text[at..at + 2].copy_from_slice(&PAIRS[value as usize % 100]);
+    fill(0, civil.year() as u32 / 100);
+    fill(2, civil.year() as u32);
+    fill(5, civil.month() as u32);
+    fill(8, civil.day() as u32);
+    fill(11, civil.hour() as u32);
+    fill(14, civil.minute() as u32);
+    fill(17, civil.second() as u32);
+    if nanoseconds != 0 {
+        fill(20, nanoseconds / 10_000_000);
+        fill(22, nanoseconds / 100_000);
+        fill(24, nanoseconds / 1000);
+        fill(26, nanoseconds / 10);
+        fill(28, nanoseconds % 10 * 10);
+    }
     let length = match (nanoseconds, nanoseconds % 1_000_000, nanoseconds % 1000) {
         (0, ..) => 19,
         (_, 0, _) => 23,
         (.., 0) => 26,
         _ => 29,
     };
-    out.extend_from_slice(&text[..length]);
-    out.push(b'Z');
+    text[length] = b'Z';
+    out.truncate(start + length + 1);
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn printed(value: Value) -> String {
+        let mut out = Vec::new();
+        value.print(&mut out);
+        String::from_utf8(out).unwrap()
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(5000))]
+
+        #[test]
+        fn floats_of_every_size_are_printed_in_one_notation(bits: i64, shift in 0..64, scale in -90..40, any: f64) {
+            // A short binary fraction may lie halfway between two decimals.
+            for value in [(bits >> shift) as f64 * 2_f64.powi(scale), any] {
+                prop_assert_eq!(printed(Value::Float(value)), ryu::Buffer::new().format(value).to_owned());
+            }
+        }
+
+        #[test]
+        fn a_time_has_the_fewest_groups_of_decimals(time: i64, decimals in (0..4_usize).prop_map(|it| 3 * it)) {
+            let time = time - time % 10_i64.pow(9 - decimals as u32);
+            let exact = Timestamp::from_nanosecond(time.into()).unwrap();
+            let spellings = [0, 3, 6, 9].map(|decimals| format!("{exact:.decimals$}"));
+            let expected = spellings.into_iter().find(|text| text.parse().is_ok_and(|it: Timestamp| it == exact));
+            prop_assert_eq!(Some(printed(Value::Time(time))), expected);
+        }
+    }
 }

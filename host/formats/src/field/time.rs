@@ -70,6 +70,9 @@ impl TimeReader {
         if let Some(count) = number::plain_int(text) {
             return count.checked_mul(self.unit_of(count)).map(Instant::at).ok_or(OUT_OF_RANGE);
         }
+        if let Some(time) = self.read_plain_fraction(text) {
+            return Ok(Instant::at(time));
+        }
         match calendar::parse(text) {
             Some(written) => self.read_written(&written),
             None => self.read_count(text).map(Instant::at),
@@ -78,6 +81,7 @@ impl TimeReader {
 
     /// Returns the unit of a count. Without a setting the count's size tells, since the units' ranges do not overlap
     /// from 1973 on.
+    #[inline]
     pub fn unit_of(&self, count: i64) -> i64 {
         self.unit.unwrap_or(match count.unsigned_abs() {
             0..100_000_000_000 => SECOND,
@@ -85,6 +89,16 @@ impl TimeReader {
             100_000_000_000_000..100_000_000_000_000_000 => 1000,
             _ => 1,
         })
+    }
+
+    /// The hot path of [`Self::read_count`], for a count such as `1700000000.25`.
+    fn read_plain_fraction(&self, text: &[u8]) -> Option<i64> {
+        let (whole, _, fraction) =
+            number::plain_fraction(text).filter(|(.., fraction)| fraction.len() <= 9)?;
+        let count = number::plain_int(whole)?;
+        let billionths = number::plain_int(fraction)? * 10_i64.pow(9 - fraction.len() as u32);
+        let unit = self.unit_of(count);
+        count.checked_mul(unit)?.checked_add(billionths.checked_mul(unit)? / SECOND)
     }
 
     /// Reads a count with a fraction or an exponent. It works on the decimal digits, since a float would lose the
@@ -110,7 +124,8 @@ impl TimeReader {
         scaled(1).and_then(|count| scaled(self.unit_of(count))).ok_or(OUT_OF_RANGE)
     }
 
-    fn read_written(&self, written: &DateTimeParts) -> Result<Instant, Flaw> {
+    #[inline]
+    pub(super) fn read_written(&self, written: &DateTimeParts) -> Result<Instant, Flaw> {
         let (first, second) = (written.month, written.day);
         let (month, day) = match self.order.or(order_of(written)) {
             _ if !written.swappable || first == second => (first, second),
@@ -215,4 +230,24 @@ pub(super) fn checked_format(format: &str) -> Result<String, Problem> {
     Err(Problem::error(format!("`{format}` cannot read a time: {fault}"))
         .cure("Use strftime's notation with a whole date, such as \"%d/%m/%Y %H:%M:%S\".")
         .at(["format"]))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(2000))]
+
+        #[test]
+        fn a_plain_fraction_is_read_as_any_count_is(
+            text in "[0-9]{1,19}[.,][0-9]{1,9}",
+            unit in proptest::sample::select(vec![None, Some(1), Some(1000), Some(MILLISECOND), Some(SECOND)]),
+        ) {
+            let reader = TimeReader { unit, ..TimeReader::default() };
+            prop_assert_eq!(reader.read_plain_fraction(text.as_bytes()), reader.read_count(text.as_bytes()).ok());
+        }
+    }
 }

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use memchr::{memchr, memchr_iter, memrchr};
 use serde::{Deserialize, Serialize};
 
-use super::text::{CHUNK_BYTES, Content, read_more, read_much};
+use super::text::{CHUNK_BYTES, Content, POOLED_BYTES, read_more, read_much};
+use crate::decode::buffer::{Buffer, BufferPool};
 use crate::decode::layout::{Framer, Head, HeadSize};
-use crate::decode::raw::{RawBatch, TextEncoding, count_lines};
+use crate::decode::lines::count_lines;
+use crate::decode::raw::{RawBatch, TextEncoding};
 use crate::json::scan::is_whole_document;
 use crate::limits::{MIB, RECORD_BYTES, REJECT_TEXT_BYTES};
 
@@ -50,8 +52,8 @@ pub struct Chunker {
     line: u64,
     column: u64,
     ended: bool,
-    /// The last read filled the buffer, so more input is probably waiting.
-    is_flowing: bool,
+    /// Some if the last read filled the buffer, so that more input is probably waiting. A quiet stream keeps no pool.
+    pool: Option<BufferPool>,
     /// There is no need to report, or to report again, that the stream ended too early.
     has_reported_end: bool,
     /// Lines end with a carriage return alone.
@@ -69,7 +71,7 @@ impl Chunker {
             line: 1,
             column: 0,
             ended: false,
-            is_flowing: false,
+            pool: None,
             has_reported_end: false,
             returns_only: false,
             refused_bytes: None,
@@ -181,9 +183,12 @@ impl Chunker {
 
     fn read(&mut self) -> io::Result<()> {
         let known = self.pending.len();
-        let read = if self.is_flowing { read_much } else { read_more };
-        let length = read(&mut self.content.stream, &mut self.pending)?;
-        (self.ended, self.is_flowing) = (length == 0, length == CHUNK_BYTES);
+        let (stream, pool) = (&mut self.content.stream, self.pool.take());
+        let length = match &pool {
+            Some(pool) => read_much(stream, &mut self.pending, pool)?,
+            None => read_more(stream, &mut self.pending)?,
+        };
+        (self.ended, self.pool) = (length == 0, (length == CHUNK_BYTES).then(|| pool.unwrap_or_default()));
         if self.returns_only {
             returns_to_feeds(&mut self.pending[known..]);
         }
@@ -192,12 +197,16 @@ impl Chunker {
         Ok(())
     }
 
-    fn take(&mut self, length: usize) -> Vec<u8> {
+    fn take(&mut self, length: usize) -> Buffer {
         let rest = self.pending.split_off(length);
         self.line += count_lines(&self.pending);
         let after_feed = memrchr(b'\n', &self.pending).map(|feed| (length - feed - 1) as u64);
         self.column = after_feed.unwrap_or(self.column + length as u64);
-        std::mem::replace(&mut self.pending, rest)
+        let taken = std::mem::replace(&mut self.pending, rest);
+        match &self.pool {
+            Some(pool) if taken.capacity() == POOLED_BYTES => pool.lend(taken),
+            _ => taken.into(),
+        }
     }
 
     fn refuse_line(&mut self) -> io::Result<RawBatch> {

@@ -7,10 +7,14 @@ use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
+use crate::decode::buffer::BufferPool;
 use crate::decode::raw::TextEncoding;
 
 /// How much of a stream is read at once, and so the usual size of a chunk.
 pub const CHUNK_BYTES: usize = 256 << 10;
+
+/// The capacity of a pooled buffer: a chunk, and the start of a record that the chunk before left over.
+pub const POOLED_BYTES: usize = CHUNK_BYTES + (16 << 10);
 
 pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
@@ -98,9 +102,16 @@ pub fn read_more(stream: &mut Buffered, bytes: &mut Vec<u8>) -> io::Result<usize
     }
 }
 
-/// Like [`read_more`], for when much input is waiting. It bypasses the stream's own buffer, which saves a copy.
-pub fn read_much(stream: &mut Buffered, bytes: &mut Vec<u8>) -> io::Result<usize> {
+/// Like [`read_more`], for when much input is waiting. It bypasses the stream's own buffer, which saves a copy. If
+/// `bytes` holds only the start of a record, that moves to a buffer from the pool, which need not be zeroed.
+pub fn read_much(stream: &mut Buffered, bytes: &mut Vec<u8>, pool: &BufferPool) -> io::Result<usize> {
     let known = bytes.len();
+    if known <= POOLED_BYTES - CHUNK_BYTES {
+        let mut buffer = pool.take().unwrap_or_else(|| Vec::with_capacity(POOLED_BYTES));
+        buffer.resize(known + CHUNK_BYTES, 0);
+        buffer[..known].copy_from_slice(bytes);
+        *bytes = buffer;
+    }
     bytes.resize(known + CHUNK_BYTES, 0);
     let read = stream.read(&mut bytes[known..]);
     bytes.truncate(known + read.as_ref().map_or(0, |length| *length));

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::scan::{Scanner, is_whole_document, quote_or_backslash};
-use crate::decode::layout::{Framer, Head, LineFramer, lines};
+use crate::decode::layout::{Framer, Head, LineFramer};
+use crate::decode::lines::{for_each_line, lines};
 use crate::limits::DOCUMENT_BYTES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,9 +76,11 @@ impl Framing {
     pub fn for_each(self, input: &[u8], range: Range<usize>, mut document: impl FnMut(Range<usize>)) {
         match self {
             Framing::Message if !has_several_documents(input, range.clone()) => document(range),
-            Framing::Lines | Framing::Message => lines(input, range)
-                .filter(|line| !input[line.clone()].trim_ascii().is_empty())
-                .for_each(document),
+            Framing::Lines | Framing::Message => for_each_line(input, range, |line| {
+                if input[line.start] == b'{' || !input[line.clone()].trim_ascii().is_empty() {
+                    document(line);
+                }
+            }),
             Framing::Documents | Framing::Array(_) => {
                 let (input, mut start) = (&input[..range.end], range.start);
                 while let Some(gap) = input[start..].iter().position(|byte| !is_between(*byte)) {

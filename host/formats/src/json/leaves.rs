@@ -7,6 +7,7 @@ use indexmap::IndexSet;
 use super::frame::Framing;
 use super::path::{Path, Step};
 use super::scan::Scanner;
+use super::shape::Shape;
 use crate::field::Flaw;
 use crate::limits::COLUMNS;
 
@@ -17,19 +18,24 @@ const MAX_NAME_BYTES: usize = 1024;
 
 /// Returns every path to a value that is not an object, in the order in which the paths first occur.
 pub fn leaves(input: &[u8], framing: Framing, each: Option<&Path>) -> IndexSet<String> {
-    walk(input, framing, each).found
+    walk(input, framing, each, true).found
 }
 
 /// Returns the number of rows, and the number of values in all the rows.
 pub fn density(input: &[u8], framing: Framing, each: Option<&Path>) -> (usize, usize) {
-    let walk = walk(input, framing, each);
+    let walk = walk(input, framing, each, false);
     (walk.rows, walk.values)
 }
 
-fn walk(input: &[u8], framing: Framing, each: Option<&Path>) -> Walk {
-    let mut walk = Walk::default();
+/// A document with the shape of an earlier document has no new paths. With `skips_alike` it is not counted either.
+fn walk(input: &[u8], framing: Framing, each: Option<&Path>, skips_alike: bool) -> Walk {
+    let (mut walk, mut shape, mut unlike) = (Walk::default(), None::<Shape>, 0_usize);
     framing.for_each(input, 0..input.len(), |span: Range<usize>| {
-        let (known, mut scanner) = (walk.found.len(), Scanner::new(input, span));
+        if shape.as_ref().is_some_and(|shape| shape.fits(input, span.clone())) {
+            return;
+        }
+        unlike += 1;
+        let (known, mut scanner) = (walk.found.len(), Scanner::new(input, span.clone()));
         let steps = each.map(|path| &path.steps[..]);
         let walked = match scanner.peek() {
             Some(b'[') if steps.is_none_or(|steps| matches!(steps, [Step::Key(_), ..])) => {
@@ -39,6 +45,8 @@ fn walk(input: &[u8], framing: Framing, each: Option<&Path>) -> Walk {
         };
         if walked.and_then(|()| scanner.finish()).is_err() {
             walk.found.truncate(known);
+        } else if skips_alike && Shape::is_worth_learning(unlike) {
+            shape = Shape::of(input, span, &[]).or(shape.take());
         }
     });
     if walk.bare && (walk.found.is_empty() || each.is_some()) {

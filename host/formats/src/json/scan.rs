@@ -7,8 +7,9 @@
 use std::ops::Range;
 
 use super::path::Tree;
-use crate::decode::grid::{Cell, Form, Grid};
+use crate::decode::grid::Grid;
 use crate::field::Flaw;
+use crate::field::cell::{Cell, Form};
 use crate::limits::JSON_DEPTH;
 
 const CUT_SHORT: Flaw = "the JSON ends too soon";

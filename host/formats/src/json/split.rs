@@ -5,12 +5,16 @@ use std::ops::Range;
 use super::frame::Framing;
 use super::path::Tree;
 use super::scan::Scanner;
-use super::shape::Shape;
-use crate::decode::grid::{Cell, Form, Grid};
+use super::shape::{Shape, UNLIKE};
+use crate::decode::grid::Grid;
 use crate::decode::layout::Splitter;
 use crate::decode::raw::Segment;
 use crate::field::Flaw;
-use crate::limits::CELLS_PER_CHUNK;
+use crate::field::cell::{Cell, Form};
+
+/// The documents that a shape reads together stay within the fastest cache: they have about this many bytes and cells.
+const GROUP_BYTES: usize = 8 << 10;
+const GROUP_CELLS: usize = 1024;
 
 pub struct JsonSplitter {
     pub framing: Framing,
@@ -45,30 +49,65 @@ impl Splitter for JsonSplitter {
     }
 }
 
+/// What a splitter has learned from a chunk's documents so far.
+struct Progress {
+    shape: Option<Shape>,
+    /// How many documents have needed the full parser.
+    unlike: usize,
+    row: Vec<Cell>,
+    cursors: Vec<u32>,
+}
+
 impl JsonSplitter {
     fn split_spans(&self, segments: impl Iterator<Item = Range<usize>>, grid: &mut Grid) {
-        let (mut row, mut shape, mut unlike) = (vec![Cell::default(); self.width], None::<Shape>, 0_usize);
+        let row = vec![Cell::default(); self.width];
+        let mut progress = Progress { shape: None, unlike: 0, row, cursors: Vec::new() };
+        // The group is read once it is full, which is at once while there is no shape.
+        let (mut group, mut max_documents, mut max_end) = (Vec::new(), 0, 0);
         for segment in segments {
             self.framing.for_each(grid.input, segment, |span| {
-                let first = grid.cells.len();
-                if let Some(shape) = shape.as_ref().filter(|_| first + self.width <= CELLS_PER_CHUNK) {
-                    grid.cells.resize(first + self.width, Cell::default());
-                    match shape.read(grid.input, span.clone(), &mut grid.cells[first..]) {
-                        Some(()) => return grid.end_row(span),
-                        None => grid.cells.truncate(first),
-                    }
-                }
-                unlike += 1;
-                match self.document(span.clone(), &mut row, grid) {
-                    Err(flaw) => grid.fault(span, flaw),
-                    // Learn a new shape ever more rarely, since all documents may differ. Skip the first document,
-                    // which may be the only one.
-                    Ok(()) if self.each.is_none() && unlike > 1 && unlike.is_power_of_two() => {
-                        shape = Shape::of(grid.input, span, &row).or(shape.take());
-                    }
-                    Ok(()) => {}
+                group.push(span.start as u32..span.end as u32);
+                if group.len() >= max_documents || span.end >= max_end {
+                    self.read_group(&group, &mut progress, grid);
+                    group.clear();
+                    max_documents = progress.shape.as_ref().map_or(0, |_| GROUP_CELLS / self.width);
+                    max_end = span.end + GROUP_BYTES;
                 }
             });
+        }
+        self.read_group(&group, &mut progress, grid);
+    }
+
+    #[inline(never)]
+    fn read_group(&self, documents: &[Range<u32>], progress: &mut Progress, grid: &mut Grid) {
+        let Some(shape) = progress.shape.as_ref().filter(|_| grid.check_room(documents.len()).is_ok()) else {
+            return documents.iter().for_each(|span| self.read_unlike(span, progress, grid));
+        };
+        let first = grid.cells.len();
+        grid.cells.resize(first + documents.len() * self.width, Cell::default());
+        shape.read(grid.input, documents, &mut grid.cells[first..], &mut progress.cursors);
+        if !progress.cursors.contains(&UNLIKE) {
+            return grid.records.extend_from_slice(documents);
+        }
+        let rows = grid.cells.split_off(first);
+        for (index, (span, row)) in documents.iter().zip(rows.chunks_exact(self.width)).enumerate() {
+            if progress.cursors[index] == UNLIKE
+                || push(row, span.start as usize..span.end as usize, grid).is_err()
+            {
+                self.read_unlike(span, progress, grid);
+            }
+        }
+    }
+
+    fn read_unlike(&self, span: &Range<u32>, progress: &mut Progress, grid: &mut Grid) {
+        let (span, Progress { shape, unlike, row, .. }) = (span.start as usize..span.end as usize, progress);
+        *unlike += 1;
+        match self.document(span.clone(), row, grid) {
+            Err(flaw) => grid.fault(span, flaw),
+            Ok(()) if self.each.is_none() && Shape::is_worth_learning(*unlike) => {
+                *shape = Shape::of(grid.input, span, row).or(shape.take());
+            }
+            Ok(()) => {}
         }
     }
 

@@ -5,8 +5,9 @@ use std::ops::Range;
 use contextor_model::Kind;
 use contextor_model::time::SECOND;
 
-use crate::decode::grid::{Cell, Form, Grid, TOO_MANY_VALUES};
+use crate::decode::grid::{Grid, TOO_MANY_VALUES};
 use crate::field::Flaw;
+use crate::field::cell::{Cell, Form};
 use crate::field::print::Value;
 use crate::field::time::TimeReader;
 use crate::json::path::{Step, Tree};

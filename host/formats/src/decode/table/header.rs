@@ -9,8 +9,7 @@ use contextor_model::wording::plain_name;
 
 use super::{Dialect, TOO_MANY_CELLS};
 use crate::decode::grid::Grid;
-use crate::decode::layout::lines;
-use crate::decode::raw::count_lines;
+use crate::decode::lines::{count_lines, lines};
 use crate::field::inference::is_value;
 use crate::field::number::Decimal;
 use crate::field::{Rule, Selector, means_nothing, trim};

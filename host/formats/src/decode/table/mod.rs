@@ -12,8 +12,9 @@ use contextor_model::wording::{counted, grouped};
 use self::header::Preamble;
 pub use self::header::{Sample, TableSettings};
 pub use self::names::ColumnNames;
-use super::grid::{Form, Grid};
+use super::grid::Grid;
 use super::layout::{Binding, Framer, InputColumn, Layout, LineFramer, Splitter};
+use crate::field::cell::Form;
 use crate::field::number::Decimal;
 use crate::field::{Flaw, Rule};
 use crate::limits::COLUMNS;
@@ -28,7 +29,7 @@ pub trait Dialect: Send + Sync {
     /// record cannot be read.
     fn record(&self, range: Range<usize>, grid: &mut Grid) -> (usize, Option<Flaw>);
 
-    /// The fast path: adds rows while records have no quotes and are as wide as the grid. Returns where it stopped.
+    /// The fast path: adds rows while records are simple and as wide as the grid. Returns where it stopped.
     fn plain_rows(&self, range: Range<usize>, _grid: &mut Grid) -> usize {
         range.start
     }

@@ -99,7 +99,7 @@ impl ColumnStats {
             example.get_or_insert_with(|| shown(text));
             let any_order =
                 TimeReader { order: order_of(&written).or(Some(DateOrder::DayFirst)), ..Default::default() };
-            self.times += usize::from(any_order.read(text).is_ok());
+            self.times += usize::from(any_order.read_written(&written).is_ok());
         } else {
             self.add_word(text, cell.quoted);
         }
