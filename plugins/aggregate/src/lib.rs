@@ -2,6 +2,8 @@ mod circular;
 mod function;
 mod histogram;
 mod quantile;
+mod ranking;
+mod sliding;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -15,6 +17,7 @@ use plugin_statistics::check_bounds;
 
 use crate::circular::Directions;
 use crate::function::Function;
+use crate::sliding::Sliding;
 use crate::summary::{Recipe, Summary};
 use crate::weighted::{Earlier, Series, Weighting};
 
@@ -39,7 +42,8 @@ use crate::weighted::{Earlier, Series, Weighting};
 /// the windows that follow, and also [report windows that had no row](../guides/windows.md#values-that-stand).
 ///
 /// Nulls are left out. A window keeps no rows, and costs the same however long it is, unless it needs an exact
-/// median or percentile. A database that feeds it can [do part of the work](../guides/history.md#letting-the-store-sum-up)
+/// median or percentile. For those, a sliding window's cost grows [with the logarithm](../guides/windows.md#exact-medians-and-percentiles)
+/// of its length. A database that feeds it can [do part of the work](../guides/history.md#letting-the-store-sum-up)
 /// for `count`, `sum`, `mean`, `min` and `max`.
 ///
 /// # Adds
@@ -55,7 +59,7 @@ use crate::weighted::{Earlier, Series, Weighting};
 /// use: aggregate
 /// with: { field: value, functions: [count, mean, max] }
 /// ```
-#[params(takes_buckets)]
+#[params(takes_buckets, retracts)]
 struct Aggregate {
     /// The field to sum up.
     field: Option<Field<Any>>,
@@ -121,6 +125,8 @@ struct SummariesV1 {
 struct Extras {
     series: Series,
     directions: Directions,
+    /// Only in a window that the host slides row by row.
+    sliding: Option<Box<Sliding>>,
 }
 
 impl Aggregate {
@@ -201,10 +207,40 @@ impl Aggregate {
         }
     }
 
+    fn set_results(&self, whole: &mut Summaries, out: &mut Out) -> Result<()> {
+        let summaries = once(&mut whole.first).chain(&mut whole.others);
+        for (number, ((summary, recipe), results)) in
+            summaries.zip(&self.recipes).zip(&self.results).enumerate()
+        {
+            if let Some(sum) = summary.overflowing_sum() {
+                let field = self.field.iter().chain(&self.fields).nth(number).map_or("", Field::name);
+                bail!("the sum of `{field}`, {sum}, is too large for an int; make the field a float");
+            }
+            for (position, (function, added)) in results.iter().enumerate() {
+                let result = match (function, &self.weighting) {
+                    (Function::CircularMean, _) => {
+                        whole.extras[number].directions.mean(self.period).map(Value::Float)
+                    }
+                    (_, Some(weighting)) if function.is_time_weighted() => {
+                        whole.extras[number].series.result(*function, weighting)
+                    }
+                    (Function::Quantile(share), _)
+                        if let Some(Extras { sliding: Some(sliding), .. }) = whole.extras.get_mut(number) =>
+                    {
+                        sliding.ranking.quantile(*share, position).map(Value::Float)
+                    }
+                    _ => summary.result(*function, recipe),
+                };
+                out.set(added, result);
+            }
+        }
+        Ok(())
+    }
+
     #[inline(never)]
     fn add_extras(&self, extras: &mut Vec<Extras>, row: Row) {
         extras.resize_with(self.extended.len(), Extras::default);
-        for (Extras { series, directions }, field) in extras.iter_mut().zip(&self.extended) {
+        for (Extras { series, directions, .. }, field) in extras.iter_mut().zip(&self.extended) {
             let Some(value) = row.get(field) else { continue };
             if let Some(angle) = value.as_float().filter(|_| self.has_directions) {
                 directions.add(angle, self.period);
@@ -281,36 +317,49 @@ impl MergeablePlugin for Aggregate {
         bounds: Range<Time>,
         out: &mut Out,
     ) -> Result<()> {
-        whole.others.resize_with(self.recipes.len() - 1, Summary::default);
-        whole.extras.resize_with(self.extended.len(), Extras::default);
+        if self.recipes.len() > 1 || !self.extended.is_empty() {
+            whole.others.resize_with(self.recipes.len() - 1, Summary::default);
+            whole.extras.resize_with(self.extended.len(), Extras::default);
+        }
         if let Some(weighting) = &self.weighting {
             earlier.resize_with(self.extended.len(), Earlier::default);
             for (extras, earlier) in whole.extras.iter_mut().zip(earlier) {
                 extras.series.complete(earlier, bounds.clone(), weighting);
             }
         }
-        let summaries = once(&mut whole.first).chain(&mut whole.others);
-        for (number, ((summary, recipe), results)) in
-            summaries.zip(&self.recipes).zip(&self.results).enumerate()
-        {
-            if let Some(sum) = summary.overflowing_sum() {
-                let field = self.field.iter().chain(&self.fields).nth(number).map_or("", Field::name);
-                bail!("the sum of `{field}`, {sum}, is too large for an int; make the field a float");
-            }
-            for (function, added) in results {
-                let result = match (function, &self.weighting) {
-                    (Function::CircularMean, _) => {
-                        whole.extras[number].directions.mean(self.period).map(Value::Float)
-                    }
-                    (_, Some(weighting)) if function.is_time_weighted() => {
-                        whole.extras[number].series.result(*function, weighting)
-                    }
-                    _ => summary.result(*function, recipe),
-                };
-                out.set(added, result);
+        self.set_results(&mut whole, out)
+    }
+
+    fn append(&self, window: &mut Summaries, row: Row) {
+        window.extras.resize_with(self.recipes.len(), Extras::default);
+        for (extras, field) in window.extras.iter_mut().zip(self.field.iter().chain(&self.fields)) {
+            extras.sliding.get_or_insert_default().append(row.time(), row.get(field));
+        }
+    }
+
+    fn retract(&self, window: &mut Summaries, oldest: usize, newest: usize) {
+        window.extras.iter_mut().flat_map(|it| &mut it.sliding).for_each(|it| it.retract(oldest, newest));
+    }
+
+    fn report(
+        &self,
+        _: &mut Vec<Earlier>,
+        window: &mut Summaries,
+        _: Range<Time>,
+        out: &mut Out,
+    ) -> Result<()> {
+        window.others.resize_with(self.recipes.len() - 1, Summary::default);
+        window.extras.resize_with(self.recipes.len(), Extras::default);
+        let summaries = once(&mut window.first).chain(&mut window.others);
+        for ((summary, extras), recipe) in summaries.zip(&mut window.extras).zip(&self.recipes) {
+            let sliding = extras.sliding.get_or_insert_default();
+            (*summary, extras.directions) = (Summary::of_sliding(sliding, recipe), Directions::default());
+            if self.has_directions {
+                let angles = sliding.values().filter_map(|(_, value)| value.as_float());
+                angles.for_each(|angle| extras.directions.add(angle, self.period));
             }
         }
-        Ok(())
+        self.set_results(window, out)
     }
 
     fn carry_over(&self, earlier: &mut Vec<Earlier>, rows: Summaries) {

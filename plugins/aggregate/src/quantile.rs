@@ -6,7 +6,7 @@ use contextor_sdk::state;
 use plugin_statistics::{Totals, interpolate};
 
 /// Interpolates between the values of the two nearest ranks, which count from 0.
-fn between_ranks(count: u64, share: f64, mut ranked: impl FnMut(u64) -> Option<f64>) -> Option<f64> {
+pub fn between_ranks(count: u64, share: f64, mut ranked: impl FnMut(u64) -> Option<f64>) -> Option<f64> {
     let rank = count.checked_sub(1)? as f64 * share;
     Some(interpolate(ranked(rank.floor() as u64)?, ranked(rank.ceil() as u64)?, rank.fract()))
 }

@@ -6,6 +6,7 @@ use plugin_statistics::{Moments, Totals};
 use crate::function::Function;
 use crate::histogram::Histogram;
 use crate::quantile::{self, Buckets, Sketch};
+use crate::sliding::Sliding;
 
 /// What a summary must keep for the functions that were asked for.
 #[derive(Default)]
@@ -16,6 +17,7 @@ pub struct Recipe {
     plain: Option<Field<f64>>,
     bucket: Option<Bucket>,
     needs: Needs,
+    needs_sum: bool,
 }
 
 #[state]
@@ -70,7 +72,7 @@ impl Recipe {
         let bucket = needs_only_totals.then(|| setup.read_bucket(field.name())).flatten();
         let is_plain = field.kind().is_number() && needs.are_none() && bucket.is_none();
         let plain = is_plain.then(|| setup.read(field.name())).transpose()?;
-        Ok(Recipe { field: Some(field.clone()), plain, bucket, needs })
+        Ok(Recipe { field: Some(field.clone()), plain, bucket, needs, needs_sum: asks(&[Sum, Mean]) })
     }
 }
 
@@ -106,7 +108,21 @@ impl Summary {
     fn add_in_detail(&mut self, row: Row, Recipe { field, bucket, needs, .. }: &Recipe) {
         let Some(field) = field else { return self.totals.add(0.0) };
         bucket.iter().for_each(|bucket| _ = self.add_bucket(row, bucket, needs));
-        let Some(value) = row.get(field) else { return };
+        row.get(field).into_iter().for_each(|value| self.add_value(row.time(), value, needs));
+    }
+
+    /// Sums up a sliding window, except for its quantiles.
+    pub fn of_sliding(sliding: &Sliding, recipe: &Recipe) -> Summary {
+        let (needs, mut summary) = (Needs { values: false, ..recipe.needs.clone() }, Summary::default());
+        match needs.are_none() {
+            true => summary.totals = sliding.totals(recipe.needs_sum),
+            false => sliding.values().for_each(|(time, value)| summary.add_value(time, value, &needs)),
+        }
+        summary
+    }
+
+    #[inline]
+    fn add_value(&mut self, time: Time, value: Value, needs: &Needs) {
         let number = value.as_float().unwrap_or_default();
         self.totals.add(number);
         if needs.are_none() {
@@ -117,7 +133,7 @@ impl Summary {
             details.moments.add(number);
         }
         if needs.ends {
-            details.widen_ends(row.time(), &value);
+            details.widen_ends(time, &value);
         }
         if needs.extremes {
             details.widen_extremes(&value);

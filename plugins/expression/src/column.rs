@@ -4,6 +4,8 @@ use std::fmt::{self, Write};
 
 use contextor_sdk::{Kind, Time, Value};
 
+use crate::values::Values;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Type {
     /// Of the literal `null`, which fits anywhere.
@@ -48,12 +50,12 @@ impl fmt::Display for Type {
 #[derive(Clone)]
 pub enum Column {
     Null,
-    Bool(Vec<Option<bool>>),
+    Bool(Values<bool>),
     /// Also times and intervals, in nanoseconds.
-    Int(Vec<Option<i64>>),
-    Float(Vec<Option<f64>>),
+    Int(Values<i64>),
+    Float(Values<f64>),
     /// All the texts end to end, and where each lies. Also bytes, in hexadecimal.
-    Text(String, Vec<Option<(usize, usize)>>),
+    Text(String, Values<(usize, usize)>),
 }
 
 /// One value, for the operations that treat all types alike.
@@ -65,34 +67,47 @@ pub enum Cell<'a> {
     Text(&'a str),
 }
 
-#[inline(always)]
-fn reader<T: Copy>(values: &[Option<T>]) -> impl Fn(usize) -> Option<T> {
-    let mask = if values.len() == 1 { 0 } else { usize::MAX };
-    move |row| values.get(row & mask).copied().flatten()
-}
-
 impl Column {
+    pub fn as_bools(&self) -> &Values<bool> {
+        if let Column::Bool(values) = self { values } else { const { &Values::NULL } }
+    }
+
+    pub fn as_ints(&self) -> &Values<i64> {
+        if let Column::Int(values) = self { values } else { const { &Values::NULL } }
+    }
+
+    pub fn as_floats(&self) -> &Values<f64> {
+        if let Column::Float(values) = self { values } else { const { &Values::NULL } }
+    }
+
     #[inline(always)]
     pub fn bools(&self) -> impl Fn(usize) -> Option<bool> {
-        reader(if let Column::Bool(values) = self { values } else { &[] })
+        let values = self.as_bools();
+        |row| values.get(row)
     }
 
     #[inline(always)]
     pub fn ints(&self) -> impl Fn(usize) -> Option<i64> {
-        reader(if let Column::Int(values) = self { values } else { &[] })
+        let values = self.as_ints();
+        |row| values.get(row)
     }
 
     #[inline(always)]
     pub fn floats(&self) -> impl Fn(usize) -> Option<f64> {
-        reader(if let Column::Float(values) = self { values } else { &[] })
+        let values = self.as_floats();
+        |row| values.get(row)
     }
 
     #[inline]
     pub fn texts<'a>(&'a self) -> impl Fn(usize) -> Option<&'a str> {
         let (all, spans) =
-            if let Column::Text(all, spans) = self { (&**all, &**spans) } else { ("", &[][..]) };
-        let spans = reader(spans);
-        move |row| spans(row).and_then(|(start, end)| all.get(start..end))
+            if let Column::Text(all, spans) = self { (&**all, spans) } else { ("", const { &Values::NULL }) };
+        move |row| spans.get(row).and_then(|(start, end)| all.get(start..end))
+    }
+
+    /// A number that is not finite becomes null.
+    pub fn finite(values: Values<f64>) -> Column {
+        Column::Float(values.retain(f64::is_finite))
     }
 
     #[inline]
@@ -107,7 +122,7 @@ impl Column {
 
     #[inline]
     pub fn of_floats(values: impl Iterator<Item = Option<f64>>) -> Column {
-        Column::Float(values.map(|value| value.filter(|value| value.is_finite())).collect())
+        Column::finite(values.collect())
     }
 
     pub fn of_texts(values: impl Iterator<Item = Option<impl AsRef<str>>>) -> Column {

@@ -11,6 +11,7 @@ mod program;
 #[cfg(test)]
 mod tests;
 mod typing;
+mod values;
 
 use std::borrow::Cow;
 
@@ -20,6 +21,7 @@ use serde::{Deserialize, Deserializer};
 
 use crate::column::{Column, Type};
 use crate::program::Term;
+use crate::values::Values;
 
 /// An expression of any type, with its values for the latest batch.
 pub struct Expression {
@@ -63,22 +65,21 @@ impl Expression {
 pub struct Condition {
     source: String,
     term: Term,
-    truths: Vec<Option<bool>>,
+    truths: Values<bool>,
 }
 
 impl Condition {
     /// Call it from `look_ahead`.
     pub fn evaluate(&mut self, rows: Rows) {
-        let count = rows.len();
         self.truths = match self.term.evaluate(rows, &[]) {
-            Column::Bool(truths) if truths.len() == count => truths,
-            constant => vec![constant.bools()(0); count],
+            Column::Bool(truths) => truths,
+            _ => Values::NULL,
         };
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn truth(&self, row: Row) -> Option<bool> {
-        self.truths.get(row.index()).copied().flatten()
+        self.truths.get(row.index())
     }
 
     fn compile(&self, setup: &mut Setup) -> Result<Term> {
@@ -103,7 +104,7 @@ impl Parameter for Condition {
 
 impl<'de> Deserialize<'de> for Condition {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Condition { source: String::deserialize(deserializer)?, term: Term::null(), truths: Vec::new() })
+        Ok(Condition { source: String::deserialize(deserializer)?, term: Term::null(), truths: Values::NULL })
     }
 }
 

@@ -6,6 +6,7 @@ use contextor_sdk::{Field, Kind, Result, Rows, Setup, Time};
 
 use crate::Named;
 use crate::column::{Column, Type};
+use crate::values::Values;
 
 /// The arguments' columns, and how many rows there are.
 pub type Arguments<'a> = (&'a [Cow<'a, Column>], usize);
@@ -35,7 +36,7 @@ impl Term {
     }
 
     pub fn truth(truth: bool) -> Term {
-        Term::constant(Type::Bool, Column::Bool(vec![Some(truth)]))
+        Term::constant(Type::Bool, Column::Bool(Values::without_nulls(vec![truth])))
     }
 
     pub fn text(text: &str) -> Term {
@@ -52,8 +53,19 @@ impl Term {
         let kind = setup.kind_of(name)?;
         let load: Load = match kind {
             Kind::Bool => load!(bool, of_bools),
-            Kind::Int => load!(i64, of_ints),
-            Kind::Float => load!(f64, of_floats),
+            Kind::Int => {
+                let field = setup.read(name)?;
+                Box::new(move |rows| match rows.int_slice(&field) {
+                    Some(values) => Column::Int(Values::without_nulls(values.into())),
+                    None => Column::of_ints(rows.column(&field)),
+                })
+            }
+            Kind::Float => {
+                let field = setup.read(name)?;
+                Box::new(move |rows| {
+                    Column::finite(Values::without_nulls(rows.float_slice(&field).unwrap_or_default().into()))
+                })
+            }
             Kind::Time => load!(Time, of_ints, |time| time.0),
             Kind::Text => load!(String, of_texts),
             Kind::Bytes => load!(Vec<u8>, of_bytes),

@@ -49,12 +49,12 @@ impl Latest {
     fn emit_pending(&self, newest: &mut Newest, out: &mut Out) {
         let Some(instant) = newest.pending.take() else { return };
         out.set(&self.time, instant);
+        let fresh = self.max_age.map_or(Time(i64::MIN)..=Time(i64::MAX), |age| instant - age..=instant + age);
         for (fields, values) in self.inputs.iter().zip(&newest.values) {
             for ((_, added), stamped) in fields.iter().zip(values) {
-                let fresh = stamped.as_ref().filter(|(time, _)| {
-                    self.max_age.is_none_or(|age| (instant - age..=instant + age).contains(time))
-                });
-                out.set(added, fresh.map(|(_, value)| value.borrowed()));
+                if let Some((_, value)) = stamped.as_ref().filter(|(time, _)| fresh.contains(time)) {
+                    out.set(added, value.borrowed());
+                }
             }
         }
         out.emit_at(instant);
@@ -86,11 +86,17 @@ impl RowPlugin for Latest {
         if newest.values.is_empty() {
             newest.values = self.inputs.iter().map(|fields| vec![None; fields.len()]).collect();
         }
+        let now = row.time();
         for ((field, _), stamped) in self.inputs[row.input()].iter().zip(&mut newest.values[row.input()]) {
-            if let Some(value) = row.get(field)
-                && stamped.as_ref().is_none_or(|(time, _)| *time <= row.time())
-            {
-                *stamped = Some((row.time(), value.into_owned()));
+            match stamped {
+                Some((time, _)) if *time > now => {}
+                Some((time, kept)) => {
+                    if let Some(value) = row.get(field) {
+                        kept.assign(value);
+                        *time = now;
+                    }
+                }
+                None => *stamped = row.get(field).map(|value| (now, value.into_owned())),
             }
         }
         if self.trigger_input.is_none_or(|trigger| trigger == row.input()) {

@@ -1,10 +1,12 @@
+mod cell;
+mod index;
+mod lines;
 mod sheet;
-
-use std::cmp::Ordering;
 
 use contextor_sdk::*;
 
-use crate::sheet::{Sheet, kind_of, line_of};
+use crate::lines::{Column, Key, Lines};
+use crate::sheet::{Line, Sheet, widened};
 
 /// Adds the columns of the matching line of a CSV file, such as each device's limits.
 ///
@@ -36,20 +38,15 @@ struct Lookup {
     delimiter: String,
 
     #[param(skip)]
-    added: Vec<Added<Any>>,
+    added: Vec<AddedColumn>,
     #[param(skip)]
-    fallback: Cells,
-    /// Sorted by key.
-    #[param(skip)]
-    lines: Vec<Line>,
+    lines: Lines,
 }
 
-type Cells = Vec<Option<Value<'static>>>;
-
-struct Line {
-    number: u64,
-    key: Cells,
-    cells: Cells,
+struct AddedColumn {
+    field: Added<Any>,
+    kind: Kind,
+    default: Option<Value<'static>>,
 }
 
 impl Lookup {
@@ -57,71 +54,70 @@ impl Lookup {
         Error::new(format!("in {}, {error}", self.file.path())).about("file")
     }
 
-    fn key_columns(&self, sheet: &Sheet) -> Result<Vec<usize>> {
+    fn open(&self, delimiter: u8) -> Result<Sheet> {
+        let text = sheet::read(&self.file).map_err(|error| error.about("file"))?;
+        Sheet::open(text, delimiter).map_err(|error| self.in_file(error))
+    }
+
+    fn default_of(&self, column: &str) -> Option<&str> {
+        self.defaults.0.iter().find(|(name, _)| name == column).and_then(|(_, value)| value.as_deref())
+    }
+
+    /// Reads the sheet to its end, to find the type of each column but the key's.
+    fn other_columns(&self, sheet: &mut Sheet) -> Result<Vec<Column>> {
+        let is_key = |name: &str| self.on.iter().any(|field| field.name() == name);
+        let mut kinds: Vec<(usize, Option<Kind>)> = (sheet.names.iter().enumerate())
+            .filter(|(_, name)| !is_key(name))
+            .map(|(column, name)| (column, widened(None, self.default_of(name).unwrap_or_default())))
+            .collect();
+        let mut line = Line::default();
+        while sheet.read_into(&mut line)? {
+            for (column, kind) in kinds.iter_mut().filter(|(_, kind)| *kind != Some(Kind::Text)) {
+                *kind = widened(*kind, line.cell(*column));
+            }
+        }
+        Ok(kinds.into_iter().map(|(column, kind)| (column, kind.unwrap_or(Kind::Text))).collect())
+    }
+
+    fn key_columns(&self, names: &[String]) -> Result<Vec<Column>> {
         let column = |field: &Field<Any>| {
-            let unknown = || Error::unknown(field.name(), "a column", sheet.names.iter().map(String::as_str));
-            sheet
-                .names
-                .iter()
-                .position(|name| name == field.name())
-                .ok_or_else(|| self.in_file(unknown()).about("on"))
+            let unknown = || Error::unknown(field.name(), "a column", names.iter().map(String::as_str));
+            let position = names.iter().position(|name| name == field.name());
+            Ok((position.ok_or_else(|| self.in_file(unknown()).about("on"))?, field.kind()))
         };
         self.on.iter().map(column).collect()
     }
 
-    /// Adds a field for each column but the key's, and returns their positions and types.
-    fn add_fields(&mut self, sheet: &Sheet, key: &[usize], setup: &mut Setup) -> Result<Vec<(usize, Kind)>> {
-        let mut columns = Vec::new();
-        for (column, name) in sheet.names.iter().enumerate().filter(|(column, _)| !key.contains(column)) {
-            let default = self
-                .defaults
-                .0
-                .iter()
-                .find(|(given, _)| given == name)
-                .and_then(|(_, value)| value.as_deref());
-            let kind = kind_of(sheet.records.iter().map(|record| &record[column]).chain(default));
-            self.added.push(setup.add_as(Table::default(), name, kind));
-            self.fallback.push(default.and_then(|default| Value::parse(default, kind)));
-            columns.push((column, kind));
+    fn add_fields(&mut self, names: &[String], columns: &[Column], setup: &mut Setup) -> Result<()> {
+        for &(column, kind) in columns {
+            let field = setup.add_as(Table::default(), &names[column], kind);
+            let default = self.default_of(&names[column]).and_then(|default| Value::parse(default, kind));
+            self.added.push(AddedColumn { field, kind, default });
         }
-        let names = || self.added.iter().map(Added::name);
+        let names = || self.added.iter().map(|added| added.field.name());
         match self.defaults.0.iter().find(|(name, _)| names().all(|added| added != name)) {
             Some((name, _)) => {
                 Err(Error::unknown(name, "a column that it adds", names()).about(format!("defaults.{name}")))
             }
-            None => Ok(columns),
+            None => Ok(()),
         }
     }
+}
 
-    fn read_lines(&self, sheet: &Sheet, key: &[usize], columns: &[(usize, Kind)]) -> Result<Vec<Line>> {
-        let mut lines = Vec::new();
-        for record in &sheet.records {
-            let number = line_of(record);
-            let key_cell =
-                |(field, column): (&Field<Any>, &usize)| match Value::parse(&record[*column], field.kind()) {
-                    None => bail!(
-                        "line {number}: `{}` cannot match `{}`, which is {}",
-                        &record[*column],
-                        field.name(),
-                        field.kind()
-                    ),
-                    value => Ok(value),
-                };
-            let cell = |((column, kind), default): (&(usize, Kind), &Option<Value<'static>>)| match &record
-                [*column]
-            {
-                "" => default.clone(),
-                text => Value::parse(text, *kind),
-            };
-            let key = self.on.iter().zip(key).map(key_cell).collect::<Result<_>>()?;
-            lines.push(Line { number, key, cells: columns.iter().zip(&self.fallback).map(cell).collect() });
-        }
-        lines.sort_by(|a, b| a.key.partial_cmp(&b.key).unwrap_or(Ordering::Equal));
-        match lines.array_windows().find(|[a, b]| a.key == b.key) {
-            Some([a, b]) => bail!("lines {} and {} would match the same rows", a.number, b.number),
-            None => Ok(lines),
+/// Names the first two lines that have this key.
+fn repetition(mut sheet: Sheet, columns: &[Column], key: &Key) -> Error {
+    let (mut line, mut first) = (Line::default(), None);
+    while matches!(sheet.read_into(&mut line), Ok(true)) {
+        let has = |(&(column, kind), value): (&Column, &Value)| {
+            column < sheet.names.len() && Value::parse(line.cell(column), kind).as_ref() == Some(value)
+        };
+        if columns.iter().zip(key).all(has)
+            && let Some(first) = first.replace(line.number())
+        {
+            return Error::new(format!("lines {first} and {} would match the same rows", line.number()));
         }
     }
+    Error::new("the lines changed while they were read")
 }
 
 impl RowPlugin for Lookup {
@@ -131,20 +127,32 @@ impl RowPlugin for Lookup {
         let &[delimiter] = self.delimiter.as_bytes() else {
             bail!("delimiter" => "the delimiter must be one plain character, such as `;`")
         };
-        let text = self.file.read_text().map_err(|error| error.about("file"))?;
-        let sheet = Sheet::parse(&text, delimiter).map_err(|error| self.in_file(error))?;
-        let key = self.key_columns(&sheet)?;
-        let columns = self.add_fields(&sheet, &key, setup)?;
-        self.lines = self.read_lines(&sheet, &key, &columns).map_err(|error| self.in_file(error))?;
+        // A field that is listed twice would be stored twice, and need more room than its text.
+        let mut listed = std::collections::BTreeSet::new();
+        self.on.retain(|field| listed.insert(field.name().to_owned()));
+
+        let mut sheet = self.open(delimiter)?;
+        let others = self.other_columns(&mut sheet).map_err(|error| self.in_file(error))?;
+        let key = self.key_columns(&sheet.names)?;
+        self.add_fields(&sheet.names, &others, setup)?;
+        let sheet = Sheet::open(sheet.into_bytes(), delimiter)?;
+        match Lines::load(sheet, &key, &others).map_err(|error| self.in_file(error))? {
+            Ok(lines) => self.lines = lines,
+            // The lines have replaced the text, which alone has their numbers.
+            Err(repeated) => return Err(self.in_file(repetition(self.open(delimiter)?, &key, &repeated))),
+        }
         Ok(())
     }
 
     fn row(&self, _: &mut (), row: Row, out: &mut Out) -> Result<()> {
-        let found = self.lines.binary_search_by(|line| {
-            let key = line.key.iter().map(|cell| cell.as_ref().map(Value::borrowed));
-            key.partial_cmp(self.on.iter().map(|field| row.get(field))).unwrap_or(Ordering::Less)
-        });
-        out.restore(found.map_or(&self.fallback, |line| &self.lines[line].cells), &self.added);
+        let mut line = self.lines.find(self.on.iter().map(|field| row.get(field)));
+        for AddedColumn { field, kind, default } in &self.added {
+            let value = match &mut line {
+                Some(line) => line.read(*kind),
+                None => None,
+            };
+            out.set(field, value.or_else(|| default.as_ref().map(Value::borrowed)));
+        }
         Ok(())
     }
 }
@@ -200,6 +208,67 @@ mod tests {
             let problems =
                 with_file(content, json!({ "on": ["id"] }), |trial| trial.problems(json!({ "id": 1 })));
             assert!(problems[0].ends_with(end), "{problems:?}");
+        }
+    }
+
+    #[test]
+    fn names_the_first_two_lines_of_the_lowest_key_that_repeats() {
+        let content = "id,v\n7,\"a\nb\"\n7,c\n0,d\n-0.0,e\n0e3,f\n";
+        let problems =
+            with_file(content, json!({ "on": ["id", "id"] }), |trial| trial.problems(json!({ "id": 1.5 })));
+        assert!(problems[0].ends_with("lines 5 and 6 would match the same rows"), "{problems:?}");
+    }
+
+    /// Returns the text of a cell, as short as one of its type can be, or of any length.
+    fn random_cell(random: &mut Random, kind: Kind) -> String {
+        let number = random.bits().cast_signed() >> (random.bits() % 64);
+        match (kind, random.bits() % 5) {
+            (_, 0) => String::new(),
+            (Kind::Int, _) | (Kind::Float, 1) => number.to_string(),
+            (Kind::Float, 2) => format!("{}e{}", number % 10, random.bits().cast_signed() % 300),
+            (Kind::Float, 3) => format!("-{}.{}", (number % 2).abs(), random.bits() % 3),
+            (Kind::Float, _) => format!("{}.{}", number % 1000, random.bits() >> (random.bits() % 64)),
+            (Kind::Bool, choice) => ["true", "FALSE"][choice as usize % 2].into(),
+            (Kind::Time, _) => format!("{}0101T00Z", 1700 + random.bits() % 500),
+            (Kind::Bytes, _) => "0aff".repeat(number as usize % 80) + "ff",
+            (Kind::Text, _) => "é".repeat(number as usize % 150) + &(number % 10).to_string(),
+        }
+    }
+
+    #[test]
+    fn finds_the_values_that_parsing_each_cell_gives() {
+        const KINDS: [Kind; 6] = [Kind::Text, Kind::Int, Kind::Float, Kind::Bool, Kind::Time, Kind::Bytes];
+        let mut random = Random::from_seed(1);
+        for round in 0..300 {
+            let mut column = |column| (column, KINDS[random.bits() as usize % KINDS.len()]);
+            let columns: Vec<Column> = (0..2 + round % 3).rev().map(&mut column).collect();
+            let (key, others) = columns.split_at(1 + round % 2);
+            let mut text = (0..columns.len()).map(|it| it.to_string()).collect::<Vec<_>>().join(",");
+            // Each key, with its other values if the table has it.
+            let mut model: Vec<(Vec<Option<Value>>, Option<Vec<Option<Value>>>)> = Vec::new();
+            for number in 0..round {
+                let cells: Vec<String> =
+                    columns.iter().rev().map(|(_, kind)| random_cell(&mut random, *kind)).collect();
+                let parsed = |(column, kind): &Column| Value::parse(&cells[*column], *kind);
+                let values: Vec<_> = key.iter().map(parsed).collect();
+                if model.iter().any(|(other, _)| *other == values) {
+                    continue;
+                }
+                let is_listed = number % 4 != 0 && !values.contains(&None);
+                if is_listed {
+                    text += &format!("\n{}", cells.join(","));
+                }
+                let unless_empty = |it: &Column| parsed(it).filter(|_| !cells[it.0].is_empty());
+                model.push((values, is_listed.then(|| others.iter().map(unless_empty).collect())));
+            }
+            let lines = Lines::load(Sheet::open(text.into(), b',').unwrap(), key, others).unwrap().unwrap();
+            for (values, expected) in model {
+                let found = lines.find(values.iter().cloned());
+                let found =
+                    found.map(|mut line| Vec::from_iter(others.iter().map(|(_, kind)| line.read(*kind))));
+                // As text, so that -0 differs from 0.
+                assert_eq!(format!("{found:?}"), format!("{expected:?}"), "{values:?}");
+            }
         }
     }
 }

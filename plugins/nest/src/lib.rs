@@ -1,5 +1,9 @@
+mod json;
+
 use contextor_sdk::*;
 use plugin_prefixed::{EarlierBounds, prefix, read_own_fields};
+
+use crate::json::ListWriter;
 
 /// Turns a fused window into a row that holds each input's rows as JSON.
 ///
@@ -15,7 +19,7 @@ use plugin_prefixed::{EarlierBounds, prefix, read_own_fields};
 #[params]
 struct Nest {
     #[param(skip)]
-    inputs: Vec<(Vec<Field<Any>>, Added<String>)>,
+    inputs: Vec<(ListWriter, Added<String>)>,
 }
 
 impl WindowPlugin for Nest {
@@ -30,20 +34,15 @@ impl WindowPlugin for Nest {
             if setup.is_key(&name) {
                 bail!("the input `{name}` has the name of a key field; give it another");
             }
-            self.inputs.push((read_own_fields(setup, input, EarlierBounds::Keep)?, setup.add(&name)));
+            let fields = read_own_fields(setup, input, EarlierBounds::Keep)?;
+            self.inputs.push((ListWriter::new(fields), setup.add(&name)));
         }
         Ok(())
     }
 
     fn window(&self, _: &mut (), window: Window, out: &mut Out) -> Result<()> {
-        for (input, (fields, added)) in self.inputs.iter().enumerate() {
-            let object = |row: Row| -> Json {
-                fields
-                    .iter()
-                    .map(|field| (field.name(), row.get(field).map(|value| value.to_json())))
-                    .collect()
-            };
-            out.set(added, window.rows_of(input).map(object).collect::<Json>().to_string().as_str());
+        for (input, (writer, added)) in self.inputs.iter().enumerate() {
+            out.set(added, writer.write(window.rows_of(input))?.as_str());
         }
         Ok(())
     }
@@ -63,5 +62,20 @@ mod tests {
         ]));
         assert_eq!(outcome.column("a"), json!([r#"[{"time":"1970-01-01T00:00:01Z","x":null}]"#, "[]"]));
         assert_eq!(outcome.column("b"), json!([r#"[{"y":"\""}]"#, r#"[{"y":"1"},{"y":"2"}]"#]));
+    }
+
+    #[test]
+    fn the_text_is_that_of_a_json_value() {
+        let mut random = Random::from_seed(1);
+        let mut row = |_| {
+            let (bits, shift) = (random.bits(), random.below(64));
+            let letter = |_| ['a', '"', '\\', '\n', '\u{1}', '\u{7f}', 'é', '/'][random.below(8) as usize];
+            let text: String = (0..shift % 5).map(letter).collect();
+            json!({ "i": bits as i64 >> shift, "f": f64::from_bits(bits), "b": bits % 2 == 0, "t\"": text })
+        };
+        let mut rows: Vec<Json> = (0..300).map(&mut row).collect();
+        let expected = json!(rows).to_string();
+        rows.iter_mut().for_each(|row| row["$from"] = json!("a"));
+        assert_eq!(Nest::trial(json!({})).window(json!(rows)).column("a"), json!([expected]));
     }
 }

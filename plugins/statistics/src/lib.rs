@@ -6,7 +6,7 @@ mod totals;
 
 pub use classes::{check_bounds, class_of};
 pub use moments::Moments;
-pub use totals::Totals;
+pub use totals::{Totals, from_ordered, to_ordered};
 
 /// 1 if `value` is more than `reach` above `centre`, -1 if it is that far below, else 0.
 #[inline]

@@ -13,22 +13,31 @@ pub struct Totals {
     max: i64,
 }
 
-/// Maps a float's bits to an int in the same order, and back. WebAssembly picks the lesser of two ints without
-/// a branch, but not of two floats.
+/// Maps a float to an int in the same order. WebAssembly picks the lesser of two ints without a branch, but not of two
+/// floats.
 #[inline(always)]
-fn ordered(bits: i64) -> i64 {
+pub fn to_ordered(value: f64) -> i64 {
+    flip_if_negative(value.to_bits() as i64)
+}
+
+#[inline(always)]
+pub fn from_ordered(ordered: i64) -> f64 {
+    f64::from_bits(flip_if_negative(ordered) as u64)
+}
+
+#[inline(always)]
+fn flip_if_negative(bits: i64) -> i64 {
     bits ^ ((bits >> 63) & i64::MAX)
 }
 
 impl Totals {
     pub fn of(count: u64, sum: f64, min: f64, max: f64) -> Self {
-        let rank = |value: f64| ordered(value.to_bits() as i64);
-        Totals { count, shrunk_sum: sum * SHRINK, min: rank(min), max: rank(max) }
+        Totals { count, shrunk_sum: sum * SHRINK, min: to_ordered(min), max: to_ordered(max) }
     }
 
     #[inline]
     pub fn add(&mut self, value: f64) {
-        let rank = ordered(value.to_bits() as i64);
+        let rank = to_ordered(value);
         self.merge(&Totals { count: 1, shrunk_sum: value * SHRINK, min: rank, max: rank });
     }
 
@@ -57,11 +66,11 @@ impl Totals {
     }
 
     pub fn min(&self) -> Option<f64> {
-        (self.count > 0).then(|| f64::from_bits(ordered(self.min) as u64))
+        (self.count > 0).then(|| from_ordered(self.min))
     }
 
     pub fn max(&self) -> Option<f64> {
-        (self.count > 0).then(|| f64::from_bits(ordered(self.max) as u64))
+        (self.count > 0).then(|| from_ordered(self.max))
     }
 }
 

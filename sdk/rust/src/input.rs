@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::contract::wire;
-use crate::{Any, Field, FieldType, Time, Value};
+use crate::{Any, Field, FieldType, Kind, Time, Value};
 
 /// Only the lists of its own kind are filled. One bounds check then stands in for a match on the kind, which
 /// would be an indirect jump in WebAssembly.
@@ -11,6 +11,7 @@ use crate::{Any, Field, FieldType, Time, Value};
 #[derive(Default)]
 pub struct Column {
     pub(crate) ints: Vec<i64>,
+    /// A null is NaN here, so `validity` need not be read.
     pub(crate) floats: Vec<f64>,
     pub(crate) flags: Vec<u8>,
     pub(crate) times: Vec<i64>,
@@ -23,14 +24,19 @@ pub struct Column {
 impl Column {
     #[inline(always)]
     pub(crate) fn get<T: FieldType>(&self, row: usize) -> Option<T::Ref<'_>> {
-        let is_null = self.validity.get(row / 8).is_some_and(|bits| bits & (1 << (row % 8)) == 0);
-        if is_null { None } else { T::read(self, row) }
+        let is_float = matches!(T::KIND, Some(Kind::Float)) && row < self.floats.len();
+        if !is_float && is_null(&self.validity, row) { None } else { T::read(self, row) }
     }
 
     #[inline]
     pub(crate) fn span(&self, row: usize) -> Range<usize> {
         self.offsets[row] as usize..self.offsets[row + 1] as usize
     }
+}
+
+#[inline(always)]
+fn is_null(validity: &[u8], row: usize) -> bool {
+    validity.get(row / 8).is_some_and(|bits| bits & (1 << (row % 8)) == 0)
 }
 
 impl From<wire::Column> for Column {
@@ -43,7 +49,12 @@ impl From<wire::Column> for Column {
                 ..empty
             },
             wire::Values::Int(ints) => Column { ints, ..empty },
-            wire::Values::Float(floats) => Column { floats, ..empty },
+            wire::Values::Float(mut floats) => {
+                for (row, number) in floats.iter_mut().enumerate().take(8 * empty.validity.len()) {
+                    *number = if is_null(&empty.validity, row) { f64::NAN } else { *number };
+                }
+                Column { floats, ..empty }
+            }
             wire::Values::Bool(flags) => Column { flags, ..empty },
             wire::Values::Time(times) => Column { times, ..empty },
             wire::Values::Bytes(wire::Spans { offsets, bytes }) => {
@@ -158,6 +169,16 @@ impl<'a> Rows<'a> {
     /// A field's values, without the nulls.
     pub fn values<T: FieldType>(self, field: &Field<T>) -> impl Iterator<Item = T::Ref<'a>> {
         self.column(field).flatten()
+    }
+
+    /// A field's values as one slice, for a loop that handles several at once. None if any of them may be null.
+    pub fn int_slice(&self, field: &Field<i64>) -> Option<&'a [i64]> {
+        self.table.column(field).filter(|column| column.validity.is_empty())?.ints.get(self.range.clone())
+    }
+
+    /// Like [`Self::int_slice`], but a null is a number that is not finite. None unless the field is a float.
+    pub fn float_slice(&self, field: &Field<f64>) -> Option<&'a [f64]> {
+        self.table.column(field)?.floats.get(self.range.clone())
     }
 
     pub fn is_empty(&self) -> bool {

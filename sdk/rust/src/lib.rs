@@ -93,6 +93,7 @@ mod value;
 /// | `keeps_times` | gives the rows that it makes of a window their own times, with [`Out::emit_at`]. |
 /// | `live_timers` | needs its timers only on a live stream: see [`Out::has_timers`]. |
 /// | `migrates_fields` | takes over state that was saved for other fields: see [`Old::fields`]. |
+/// | `retracts` | follows a sliding window row by row where it is not mergeable: see [`MergeablePlugin::append`]. |
 pub use contextor_sdk_macros::params;
 /// Makes a struct or an enum fit to be state: `Default`, `Clone` and serializable. Saved state fits a new
 /// version of the plugin if its layout is the same; see [`Old`] for when it is not.

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Old, Out, Parameter, Random, Result, Row, Rows, Setup, Time, Window};
+use crate::{Error, Old, Out, Parameter, Random, Result, Row, Rows, Setup, Time, Window};
 
 pub type Role = crate::contract::algorithm::Role;
 
@@ -124,6 +124,26 @@ pub trait MergeablePlugin: Parameters {
     /// Such a plugin gets each key's rows in order of time, and [`Self::finish`] also for windows without rows. Where
     /// the input ends within a window, `bounds` end there.
     fn carry_over(&self, _state: &mut Self::State, _rows: Self::Partial) {}
+
+    /// For a plugin with `retracts` that has called [`Setup::not_mergeable`]: adds a row at the end of a window's rows.
+    ///
+    /// Where windows overlap, the host may then keep one `window` for each key, and send only the rows that enter it.
+    /// The host may also go back to whole windows at any time, so both ways must give the same results.
+    fn append(&self, _window: &mut Self::Partial, _row: Row) {}
+
+    /// Removes the `oldest` first and the `newest` last of the rows that [`Self::append`] has added.
+    fn retract(&self, _window: &mut Self::Partial, _oldest: usize, _newest: usize) {}
+
+    /// As [`Self::finish`], for the rows that [`Self::append`] has added. The rows stay for the key's next window.
+    fn report(
+        &self,
+        _state: &mut Self::State,
+        _window: &mut Self::Partial,
+        _bounds: Range<Time>,
+        _out: &mut Out,
+    ) -> Result<()> {
+        Err(Error::new("a plugin with `retracts` needs `append`, `retract` and `report`"))
+    }
 
     /// Takes over a key's state from a version whose `State` had another layout. Its random numbers
     /// carry over.

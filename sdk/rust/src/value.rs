@@ -94,15 +94,39 @@ impl Value<'_> {
         }
     }
 
+    /// Replaces a value that is kept in state. Text and bytes go into the memory of those that they replace.
+    #[inline(always)]
+    pub fn assign(&mut self, value: Value) {
+        match (value, self) {
+            (Value::Int(number), Value::Int(kept)) => *kept = number,
+            (Value::Float(number), Value::Float(kept)) => *kept = number,
+            (Value::Time(time), Value::Time(kept)) => *kept = time,
+            (Value::Text(text), Value::Text(Cow::Owned(kept))) if suits(kept.capacity(), text.len()) => {
+                kept.clear();
+                kept.push_str(&text);
+            }
+            (Value::Bytes(bytes), Value::Bytes(Cow::Owned(kept))) if suits(kept.capacity(), bytes.len()) => {
+                kept.clear();
+                kept.extend_from_slice(&bytes);
+            }
+            (value, kept) => *kept = value.into_owned(),
+        }
+    }
+
     /// The same value, without copying its text or bytes.
+    #[inline(always)]
     pub fn borrowed(&self) -> Value<'_> {
         match self {
             Value::Text(text) => Value::Text(Cow::Borrowed(text)),
             Value::Bytes(bytes) => Value::Bytes(Cow::Borrowed(bytes)),
-            other => other.clone(),
+            Value::Int(number) => Value::Int(*number),
+            Value::Float(number) => Value::Float(*number),
+            Value::Bool(truth) => Value::Bool(*truth),
+            Value::Time(time) => Value::Time(*time),
         }
     }
 
+    #[inline]
     pub fn as_float(&self) -> Option<f64> {
         match self {
             Value::Int(number) => Some(*number as f64),
@@ -119,6 +143,12 @@ impl Value<'_> {
             other => other.to_string().into(),
         }
     }
+}
+
+/// Whether a buffer is long enough for a value, and wastes little on it.
+#[inline(always)]
+fn suits(capacity: usize, length: usize) -> bool {
+    length <= capacity && capacity / 2 <= length + 16
 }
 
 /// Times as RFC 3339, and bytes in hexadecimal.
@@ -162,12 +192,12 @@ impl FieldType for f64 {
 
     #[inline(always)]
     fn write(builder: &mut Builder, row: usize, value: f64) {
-        if value.is_finite() { builder.ready_for(row).floats.push(value) } else { builder.truncate(row) }
+        builder.set_float(row, value);
     }
 }
 
 macro_rules! field_type {
-    ($type:ty as $borrowed:ty, $kind:ident, |$column:ident, $row:ident| $read:expr, |$builder:ident, $value:ident| $push:expr) => {
+    ($type:ty as $borrowed:ty, $kind:ident, |$column:ident, $row:ident| $read:expr, |$builder:ident, $at:ident, $value:ident| $write:expr) => {
         impl FieldType for $type {
             type Ref<'a> = $borrowed;
             const KIND: Option<Kind> = Some(Kind::$kind);
@@ -178,9 +208,8 @@ macro_rules! field_type {
             }
 
             #[inline(always)]
-            fn write(builder: &mut Builder, row: usize, $value: Self::Ref<'_>) {
-                let $builder = builder.ready_for(row);
-                $push
+            fn write($builder: &mut Builder, $at: usize, $value: Self::Ref<'_>) {
+                $write
             }
         }
     };
@@ -188,50 +217,62 @@ macro_rules! field_type {
 
 field_type! { i64 as i64, Int,
     |column, row| column.ints.get(row).copied(),
-    |builder, number| builder.ints.push(number)
+    |builder, row, number| builder.set_int(row, number)
 }
 field_type! { bool as bool, Bool,
     |column, row| column.flags.get(row).map(|flag| *flag != 0),
-    |builder, truth| builder.flags.push(truth.into())
+    |builder, row, truth| builder.set_bool(row, truth)
 }
 field_type! { Time as Time, Time,
     |column, row| column.times.get(row).copied().map(Time),
-    |builder, time| builder.ints.push(time.0)
+    |builder, row, time| builder.set_int(row, time.0)
 }
 field_type! { String as &'a str, Text,
     |column, row| column.text.as_ref()?.get(column.span(row)),
-    |builder, text| builder.push_span(text.as_bytes())
+    |builder, row, text| builder.set_span(row, text.as_bytes())
 }
 field_type! { Vec<u8> as &'a [u8], Bytes,
     |column, row| column.bytes.as_ref()?.get(column.span(row)),
-    |builder, bytes| builder.push_span(bytes)
+    |builder, row, bytes| builder.set_span(row, bytes)
 }
 
 impl FieldType for Any {
     type Ref<'a> = Value<'a>;
     const KIND: Option<Kind> = None;
 
-    #[inline]
+    #[inline(always)]
     fn read(column: &Column, row: usize) -> Option<Value<'_>> {
-        (i64::read(column, row).map(Value::Int))
-            .or_else(|| f64::read(column, row).map(Value::Float))
-            .or_else(|| Time::read(column, row).map(Value::Time))
-            .or_else(|| String::read(column, row).map(|text| Value::Text(text.into())))
-            .or_else(|| bool::read(column, row).map(Value::Bool))
-            .or_else(|| Vec::read(column, row).map(|bytes| Value::Bytes(bytes.into())))
-    }
-
-    #[inline]
-    fn write(builder: &mut Builder, row: usize, value: Value<'_>) {
-        match (builder.kind(), value) {
-            (Kind::Text, Value::Text(text)) => String::write(builder, row, &text),
-            (Kind::Int, Value::Int(number)) => i64::write(builder, row, number),
-            (Kind::Float, Value::Int(number)) => f64::write(builder, row, number as f64),
-            (Kind::Float, Value::Float(number)) => f64::write(builder, row, number),
-            (Kind::Bool, Value::Bool(truth)) => bool::write(builder, row, truth),
-            (Kind::Time, Value::Time(time)) => Time::write(builder, row, time),
-            (Kind::Bytes, Value::Bytes(bytes)) => Vec::write(builder, row, &bytes),
-            (kind, value) => panic!("{value:?} was set on a field that is declared {kind}"),
+        if row < column.floats.len() {
+            f64::read(column, row).map(Value::Float)
+        } else if let Some(number) = i64::read(column, row) {
+            Some(Value::Int(number))
+        } else if column.text.is_some() {
+            String::read(column, row).map(|text| Value::Text(text.into()))
+        } else if let Some(time) = Time::read(column, row) {
+            Some(Value::Time(time))
+        } else if let Some(truth) = bool::read(column, row) {
+            Some(Value::Bool(truth))
+        } else {
+            Vec::read(column, row).map(|bytes| Value::Bytes(bytes.into()))
         }
     }
+
+    #[inline(always)]
+    fn write(builder: &mut Builder, row: usize, value: Value<'_>) {
+        match (value, builder.kind()) {
+            (Value::Text(text), Kind::Text) => String::write(builder, row, &text),
+            (Value::Int(number), Kind::Int) => i64::write(builder, row, number),
+            (Value::Int(number), Kind::Float) => f64::write(builder, row, number as f64),
+            (Value::Float(number), Kind::Float) => f64::write(builder, row, number),
+            (Value::Bool(truth), Kind::Bool) => bool::write(builder, row, truth),
+            (Value::Time(time), Kind::Time) => Time::write(builder, row, time),
+            (Value::Bytes(bytes), Kind::Bytes) => Vec::write(builder, row, &bytes),
+            (value, kind) => refuse(value, kind),
+        }
+    }
+}
+
+#[cold]
+fn refuse(value: Value, kind: Kind) -> ! {
+    panic!("{value:?} was set on a field that is declared {kind}")
 }

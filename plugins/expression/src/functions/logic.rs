@@ -8,8 +8,8 @@ use crate::column::{Cell, Column, Type};
 use crate::program::Arguments;
 
 macro_rules! comparisons {
-    ($type:ident) => {
-        functions! {
+    ($table:ident, $type:ident) => {
+        $table! {
             "=" (a: $type, b: $type) -> Bool = a == b;
             "<>" (a: $type, b: $type) -> Bool = a != b;
             "<" (a: $type, b: $type) -> Bool = PartialOrd::lt(&a, &b);
@@ -21,13 +21,13 @@ macro_rules! comparisons {
 }
 
 pub const COMPARISONS: [&[Function]; 7] = [
-    comparisons!(Int),
-    comparisons!(Float),
-    comparisons!(Text),
-    comparisons!(Time),
-    comparisons!(Interval),
-    comparisons!(Bool),
-    comparisons!(Bytes),
+    comparisons!(operators, Int),
+    comparisons!(operators, Float),
+    comparisons!(functions, Text),
+    comparisons!(operators, Time),
+    comparisons!(operators, Interval),
+    comparisons!(functions, Bool),
+    comparisons!(functions, Bytes),
 ];
 
 pub const CONNECTIVES: &[Function] = &[
@@ -37,8 +37,9 @@ pub const CONNECTIVES: &[Function] = &[
         names: &["not"],
         parameters: &[Type::Bool],
         result: Type::Bool,
-        kernel: |(columns, rows)| {
-            Column::of_bools((0..rows).map(columns[0].bools()).map(|truth| Some(!truth?)))
+        kernel: |(columns, _)| {
+            let truths = columns[0].as_bools();
+            Column::Bool(truths.zip(truths, |truth, _| Some(!truth)))
         },
     },
 ];
@@ -50,8 +51,11 @@ fn either_settles<const SETTLING: bool>(a: Option<bool>, b: Option<bool>) -> Opt
 }
 
 fn connect<const SETTLING: bool>((columns, rows): Arguments) -> Column {
-    let (a, b) = (columns[0].bools(), columns[1].bools());
-    Column::of_bools((0..rows).map(|row| either_settles::<SETTLING>(a(row), b(row))))
+    let (a, b) = (columns[0].as_bools(), columns[1].as_bools());
+    if !a.has_nulls() && !b.has_nulls() {
+        return Column::Bool(a.zip(b, |a, b| Some(if SETTLING { a | b } else { a & b })));
+    }
+    Column::of_bools((0..rows).map(|row| either_settles::<SETTLING>(a.get(row), b.get(row))))
 }
 
 /// A function whose arguments have one type, whichever it is. It sees their nulls.

@@ -4,18 +4,21 @@ use std::f64::consts::PI;
 
 use super::Function;
 
-pub const OPERATORS: &[Function] = functions! {
+pub const ARITHMETIC: &[Function] = operators! {
     "+" (a: Int, b: Int) -> Int = a.checked_add(b)?;
     "-" (a: Int, b: Int) -> Int = a.checked_sub(b)?;
     "*" (a: Int, b: Int) -> Int = a.checked_mul(b)?;
-    "/" | "div" (a: Int, b: Int) -> Int = a.checked_div(b)?;
-    "%" | "mod" (a: Int, b: Int) -> Int = a.checked_rem(b)?;
-    "+" (a: Int) -> Int = a;
-    "-" (a: Int) -> Int = a.checked_neg()?;
     "+" (a: Float, b: Float) -> Float = a + b;
     "-" (a: Float, b: Float) -> Float = a - b;
     "*" (a: Float, b: Float) -> Float = a * b;
     "/" (a: Float, b: Float) -> Float = a / b;
+};
+
+pub const OPERATORS: &[Function] = functions! {
+    "/" | "div" (a: Int, b: Int) -> Int = a.checked_div(b)?;
+    "%" | "mod" (a: Int, b: Int) -> Int = a.checked_rem(b)?;
+    "+" (a: Int) -> Int = a;
+    "-" (a: Int) -> Int = a.checked_neg()?;
     "%" | "mod" (a: Float, b: Float) -> Float = a % b;
     "^" | "power" | "pow" (a: Float, b: Float) -> Float = a.powf(b);
     "+" (a: Float) -> Float = a;

@@ -43,6 +43,35 @@ macro_rules! functions {
     };
 }
 
+#[rustfmt::skip]
+macro_rules! values {
+    (Bool, $column:expr) => { $column.as_bools() };
+    (Float, $column:expr) => { $column.as_floats() };
+    ($counted:ident, $column:expr) => { $column.as_ints() };
+}
+
+#[rustfmt::skip]
+macro_rules! result {
+    (Bool, $values:expr) => { Column::Bool($values) };
+    (Float, $values:expr) => { Column::finite($values) };
+    ($counted:ident, $values:expr) => { Column::Int($values) };
+}
+
+/// Like `functions`, for the commonest operators on two values of one fixed-size type. These handle several rows at once.
+macro_rules! operators {
+    ($($($name:literal)|+ ($a:ident: $type:ident, $b:ident: $same:ident) -> $result:ident = $body:expr;)+) => {
+        &[$($crate::functions::Function {
+            names: &[$($name),+],
+            parameters: &[$crate::column::Type::$type, $crate::column::Type::$same],
+            result: $crate::column::Type::$result,
+            kernel: |(columns, _)| {
+                use $crate::column::Column;
+                result!($result, values!($type, columns[0]).zip(values!($same, columns[1]), |$a, $b| Some($body)))
+            },
+        }),+]
+    };
+}
+
 pub mod calendar;
 mod casts;
 mod logic;
@@ -61,8 +90,14 @@ pub struct Function {
 }
 
 fn all() -> impl Iterator<Item = &'static Function> {
-    let tables =
-        [maths::OPERATORS, maths::FUNCTIONS, text::FUNCTIONS, calendar::FUNCTIONS, logic::CONNECTIVES];
+    let tables = [
+        maths::ARITHMETIC,
+        maths::OPERATORS,
+        maths::FUNCTIONS,
+        text::FUNCTIONS,
+        calendar::FUNCTIONS,
+        logic::CONNECTIVES,
+    ];
     tables.into_iter().chain(logic::COMPARISONS).flatten()
 }
 

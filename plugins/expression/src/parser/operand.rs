@@ -44,11 +44,11 @@ fn convert(term: Term, type_: Type, type_name: &Token) -> Result<Term> {
 
 fn number(token: &Token) -> Result<Term> {
     if let Some(number) = parse_int(token.text) {
-        return Ok(Term::constant(Type::Int, Column::Int(vec![Some(number)])));
+        return Ok(Term::constant(Type::Int, Column::of_ints([Some(number)].into_iter())));
     }
     match token.text.parse::<f64>() {
         Ok(number) if number.is_finite() => {
-            Ok(Term::constant(Type::Float, Column::Float(vec![Some(number)])))
+            Ok(Term::constant(Type::Float, Column::of_floats([Some(number)].into_iter())))
         }
         Ok(_) => Err(token.error("this number is too large")),
         Err(_) => Err(token.error("this is not a number; a length of time is written like `interval '5m'`")),

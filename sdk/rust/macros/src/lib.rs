@@ -29,11 +29,11 @@ pub fn params(arguments: TokenStream, item: TokenStream) -> TokenStream {
             }
             "untagged" => untagged = true,
             "samples" | "needs_every_row" | "needs_order" | "time_weighted" | "takes_buckets"
-            | "keeps_times" | "live_timers" | "migrates_fields" => attributes.push(hint(&meta)?),
+            | "keeps_times" | "live_timers" | "migrates_fields" | "retracts" => attributes.push(hint(&meta)?),
             _ => {
                 return Err(meta.error(
                     "expected name, untagged, samples, needs_every_row, needs_order, time_weighted, takes_buckets, \
-                     keeps_times, live_timers or migrates_fields",
+                     keeps_times, live_timers, migrates_fields or retracts",
                 ));
             }
         }

@@ -48,6 +48,20 @@ pub trait Logic<Marker>: Parameters {
     fn on_finish(&self, _: &mut Self::State, _: Self::Partial, _: Range<Time>, _: &mut Out) -> Result<()> {
         Err(Error::new("this plugin is not mergeable"))
     }
+
+    fn on_append(&self, _: &mut Self::Partial, _: Row) {}
+
+    fn on_retract(&self, _: &mut Self::Partial, _oldest: usize, _newest: usize) {}
+
+    fn on_report(
+        &self,
+        _: &mut Self::State,
+        _: &mut Self::Partial,
+        _: Range<Time>,
+        _: &mut Out,
+    ) -> Result<()> {
+        Err(Error::new("this plugin is not mergeable"))
+    }
 }
 
 pub struct ByRow;
@@ -167,5 +181,23 @@ impl<P: MergeablePlugin> Logic<ByPartial> for P {
             return Ok(());
         }
         self.finish(state, whole, bounds, out)
+    }
+
+    fn on_append(&self, window: &mut P::Partial, row: Row) {
+        self.append(window, row);
+    }
+
+    fn on_retract(&self, window: &mut P::Partial, oldest: usize, newest: usize) {
+        self.retract(window, oldest, newest);
+    }
+
+    fn on_report(
+        &self,
+        state: &mut P::State,
+        window: &mut P::Partial,
+        bounds: Range<Time>,
+        out: &mut Out,
+    ) -> Result<()> {
+        self.report(state, window, bounds, out)
     }
 }

@@ -3,6 +3,9 @@
 //! Each is a function of its own whose lists are separate arguments. That tells the compiler that a write to one
 //! cannot change another, so it looks up a column once and not for each row. And each is the only caller of the
 //! plugin's function, which is therefore inlined: in WebAssembly a call costs as much as a simple plugin's work.
+//!
+//! For a plugin that only sets fields, the loop over rows has no call at all, not even on a rare path. It returns
+//! instead, since any call in a loop makes wasmtime keep the loop's variables in memory.
 
 use std::mem::MaybeUninit;
 
@@ -49,7 +52,13 @@ pub fn fetch<S>(states: &[S], slots: &[u32]) -> usize {
     slots.len().min(AT_ONCE)
 }
 
-/// Says where it stopped: at the end, at a row whose timer is due, or because the answer is long enough.
+pub enum Stop {
+    /// At the end, at a row whose timer is due, or because the answer is long enough.
+    Before(usize),
+    /// The plugin has handled this item, which is yet to be emitted.
+    Within { item: usize, has_values: bool },
+}
+
 #[inline(never)]
 #[expect(clippy::too_many_arguments, reason = "see the module's comment")]
 pub fn rows<P: Logic<M>, M>(
@@ -61,25 +70,32 @@ pub fn rows<P: Logic<M>, M>(
     builders: &mut [Builder],
     fittings: &mut Fittings,
     stretch: &Stretch,
-) -> usize {
+) -> Stop {
     let Stretch { table, first, slots, clocks, arrivals, most_rows, manner } = *stretch;
     let table = table.through(columns);
     for item in first..slots.len() {
         let slot = slots[item];
-        if outputs[0].causes.len() > most_rows {
-            return item;
-        }
         if let Some(clock) = clocks.get(item) {
             if fittings.timers[slot as usize] < *clock {
-                return item;
+                return Stop::Before(item);
             }
             fittings.clock = arrivals[item];
         }
-        let state = state_of(states, slot);
-        Out::new((outputs, tables, builders), fittings, manner, (item, slot))
-            .handle(|out| plugin.on_row(state, table.row(item), out));
+        let mut out = Out::new((outputs, tables, builders), fittings, manner, (item, slot));
+        let result = plugin.on_row(state_of(states, slot), table.row(item), &mut out);
+        if result.is_ok() && !out.decided {
+            if out.try_end_undecided() {
+                continue;
+            }
+            return Stop::Within { item, has_values: out.has_values };
+        }
+        out.end_item(result);
+        let emitted = if manner.is_simple { tables[0].rows } else { outputs[0].causes(tables).len() };
+        if emitted > most_rows {
+            return Stop::Before(item + 1);
+        }
     }
-    slots.len()
+    Stop::Before(slots.len())
 }
 
 /// Folds each of `rows` into the partial with the handle in the same place.

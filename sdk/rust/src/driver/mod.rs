@@ -9,7 +9,7 @@ use std::mem::replace;
 
 pub use describe::describe;
 pub use logic::Logic;
-use loops::{Stretch, state_of};
+use loops::{Stop, Stretch, state_of};
 
 use crate::contract::{NO_TIME, NO_TIMER, algorithm, migration, partials, timers, wire};
 use crate::input::InputTable;
@@ -19,6 +19,15 @@ use crate::{Error, Random, Result, Setup, Time, Window};
 
 /// Past this many rows in an answer, the rest of the batch is left for the next call.
 const ROWS_PER_ANSWER: usize = 1 << 15;
+
+/// The operations of a fold.
+const ADD: u8 = 0;
+const MERGE: u8 = 1;
+const FINISH: u8 = 2;
+const DROP: u8 = 3;
+const APPEND: u8 = 4;
+const RETRACT_OLDEST: u8 = 5;
+const RETRACT_NEWEST: u8 = 6;
 
 /// A prepared plugin, whatever its type.
 pub trait Driver {
@@ -126,22 +135,31 @@ impl<P: Logic<M>, M> Prepared<P, M> {
     ) -> usize {
         tables.iter().for_each(|table| self.plugin.on_batch(table.rows()));
         let (most_rows, mut first) = (ROWS_PER_ANSWER.max(slots.len()), 0);
-        while first < slots.len() && self.collector.outputs[0].causes.len() <= most_rows {
+        while first < slots.len() && self.collector.emitted() <= most_rows {
             let input = inputs.get(first).copied().unwrap_or(0);
             let length = inputs.iter().skip(first).position(|other| *other != input);
             let of_input = &slots[first..length.map_or(slots.len(), |it| first + it)];
             let (table, slots) =
                 (tables[input as usize].view(), &slots[..first + loops::fetch(&self.states, of_input)]);
-            while first < slots.len() && self.collector.outputs[0].causes.len() <= most_rows {
+            while first < slots.len() && self.collector.emitted() <= most_rows {
                 clocks.get(first).inspect(|clock| self.advance(first, slots[first], **clock));
                 // What a timer has emitted must not keep its own row out.
+                let most_rows = most_rows.max(self.collector.emitted());
                 let Collector { outputs, tables, columns, fittings, manner } = &mut self.collector;
-                let most_rows = most_rows.max(outputs[0].causes.len());
                 fittings.most_rows = most_rows;
                 let stretch = Stretch { table, first, slots, clocks, arrivals, most_rows, manner: *manner };
                 let (plugin, states) = (&self.plugin, &mut self.states);
-                first =
+                let stop =
                     loops::rows(plugin, states, table.columns, outputs, tables, columns, fittings, &stretch);
+                first = match stop {
+                    Stop::Before(item) => item,
+                    Stop::Within { item, has_values } => {
+                        let mut out = self.collector.for_item(item, slots[item]);
+                        out.has_values = has_values;
+                        out.end_item(Ok(()));
+                        item + 1
+                    }
+                };
             }
         }
         first
@@ -165,6 +183,30 @@ impl<P: Logic<M>, M> Prepared<P, M> {
 
     fn take_partial(&mut self, handle: u32) -> Result<P::Partial, String> {
         replace(self.partial(handle), Ok(P::Partial::default()))
+    }
+
+    /// Runs a step that only a plugin with `retracts` gets.
+    #[inline(never)]
+    fn slide(
+        &mut self,
+        (operation, handle, operand): (u8, u32, usize),
+        table: &InputTable,
+        windows: &partials::FinishedWindows,
+    ) {
+        let Ok(window) = &mut self.partials[handle as usize] else { return };
+        match operation {
+            APPEND => self.plugin.on_append(window, table.view().row(operand)),
+            RETRACT_OLDEST => self.plugin.on_retract(window, operand, 0),
+            RETRACT_NEWEST => self.plugin.on_retract(window, 0, operand),
+            _ => {
+                let (slot, bounds) =
+                    (windows.slots[operand], Time(windows.starts[operand])..Time(windows.ends[operand]));
+                let state = state_of(&mut self.states, slot);
+                self.collector
+                    .for_item(operand, slot)
+                    .handle(|out| self.plugin.on_report(state, window, bounds, out));
+            }
+        }
     }
 
     fn merge(&mut self, handle: u32, later: u32) {
@@ -210,6 +252,7 @@ impl<P: Logic<M>, M> Driver for Prepared<P, M> {
     }
 
     fn wake(&mut self, slots: &[u32], clocks: &[i64]) -> timers::TimedAnswer {
+        self.collector.begin_call(slots.len());
         for (item, (slot, clock)) in slots.iter().zip(clocks).enumerate() {
             self.advance(item, *slot, *clock);
         }
@@ -222,10 +265,6 @@ impl<P: Logic<M>, M> Driver for Prepared<P, M> {
         steps: partials::Steps,
         windows: partials::FinishedWindows,
     ) -> wire::Answer {
-        const ADD: u8 = 0;
-        const MERGE: u8 = 1;
-        const FINISH: u8 = 2;
-
         let tables = InputTable::all_of(rows.tables);
         let partials::Steps { operations, handles, operands } = steps;
         handles.iter().copied().max().inspect(|last| _ = self.partial(*last));
@@ -259,7 +298,8 @@ impl<P: Logic<M>, M> Driver for Prepared<P, M> {
                         .for_item(index, slot)
                         .handle(|out| self.plugin.on_finish(state, whole.map_err(Error::new)?, bounds, out));
                 }
-                _ => drop(self.take_partial(handle)),
+                DROP => drop(self.take_partial(handle)),
+                other => self.slide((other, handle, index), &tables[0], &windows),
             }
         }
         self.answer(&windows.slots).answer

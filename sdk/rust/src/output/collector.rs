@@ -8,7 +8,8 @@ use crate::{Error, Random, Setup};
 
 #[derive(Default)]
 pub struct Emissions {
-    pub causes: Vec<u32>,
+    /// The item that caused each window. The causes of rows are with their table.
+    window_causes: Vec<u32>,
     fired: Vec<i64>,
     tables: Vec<usize>,
     windowed: bool,
@@ -17,6 +18,8 @@ pub struct Emissions {
 #[derive(Default)]
 pub struct TableOut {
     pub rows: usize,
+    /// The item that caused each row, and room for more. Each of the table's columns has room for one row beyond that.
+    causes: Vec<u32>,
     pub times: Vec<i64>,
     ends: Vec<u32>,
     columns: Vec<usize>,
@@ -44,6 +47,8 @@ pub struct Manner {
     pub is_simple: bool,
     /// The only table that has columns, or else no table's number. Its row leaves nothing half set behind.
     pub only_set_table: usize,
+    /// Its main output is of rows, and no other output has columns.
+    pub sets_only_main_rows: bool,
 }
 
 pub struct Collector {
@@ -61,17 +66,60 @@ impl Fittings {
     }
 }
 
+impl TableOut {
+    /// Completes a row, unless there is no room for it.
+    #[inline(always)]
+    pub fn try_complete_row(&mut self, item: u32) -> bool {
+        let Some(cause) = self.causes.get_mut(self.rows) else { return false };
+        (*cause, self.rows) = (item, self.rows + 1);
+        true
+    }
+
+    #[inline(always)]
+    pub fn complete_row(&mut self, item: u32, columns: &mut [Builder]) {
+        while !self.try_complete_row(item) {
+            self.make_room(2 * self.rows + 16, columns);
+        }
+    }
+
+    #[cold]
+    fn make_room(&mut self, rows: usize, columns: &mut [Builder]) {
+        self.causes.resize(rows, 0);
+        self.columns.iter().for_each(|column| columns[*column].make_room(rows + 1));
+    }
+
+    /// Forgets all that was set after so many rows.
+    fn truncate(&mut self, rows: usize, columns: &mut [Builder]) {
+        self.columns.iter().for_each(|column| columns[*column].discard(rows..=self.rows));
+        self.times.truncate(rows);
+        self.rows = rows;
+    }
+}
+
 impl Emissions {
+    /// The item that caused each row or window.
+    #[inline]
+    pub fn causes<'a>(&'a self, tables: &'a [TableOut]) -> &'a [u32] {
+        if self.windowed {
+            return &self.window_causes;
+        }
+        let table = &tables[self.tables[0]];
+        &table.causes[..table.rows]
+    }
+
     /// True if the output is one of rows, and has no window to close.
     #[inline(never)]
-    pub fn note_timer_and_close_window(&mut self, tables: &mut [TableOut], firing: i64) -> bool {
+    pub fn note_timer_and_close_window(&mut self, tables: &mut [TableOut], firing: i64, item: u32) -> bool {
         if firing != NO_TIME {
-            self.fired.resize(self.causes.len(), NO_TIME);
+            self.fired.resize(self.causes(tables).len(), NO_TIME);
             self.fired.push(firing);
         }
-        for table in self.tables.iter().filter(|_| self.windowed) {
-            let table = &mut tables[*table];
-            table.ends.push(table.rows as u32);
+        if self.windowed {
+            self.window_causes.push(item);
+            for table in &self.tables {
+                let table = &mut tables[*table];
+                table.ends.push(table.rows as u32);
+            }
         }
         !self.windowed
     }
@@ -79,16 +127,18 @@ impl Emissions {
 
 /// What an item that has failed had emitted.
 #[cold]
-pub fn take_back(outputs: &mut [Emissions], tables: &mut [TableOut], item: u32) {
+pub fn take_back(outputs: &mut [Emissions], tables: &mut [TableOut], columns: &mut [Builder], item: u32) {
     for output in outputs {
         let by_timer = |row: usize| output.fired.get(row).is_some_and(|due| *due != NO_TIME);
-        let mut kept = output.causes.len();
-        while kept > 0 && output.causes[kept - 1] == item && !by_timer(kept - 1) {
-            kept -= 1;
-        }
-        output.causes.truncate(kept);
+        let mut causes = output.causes(tables).iter().enumerate();
+        let kept =
+            causes.rposition(|(row, cause)| *cause != item || by_timer(row)).map_or(0, |last| last + 1);
+        output.window_causes.truncate(kept);
         for table in &output.tables {
-            tables[*table].ends.truncate(kept);
+            match output.windowed {
+                true => tables[*table].ends.truncate(kept),
+                false => tables[*table].truncate(kept, columns),
+            }
         }
     }
 }
@@ -100,11 +150,7 @@ pub fn discard_unemitted(outputs: &[Emissions], tables: &mut [TableOut], columns
         for table in &output.tables {
             let table = &mut tables[*table];
             let in_windows = table.ends.last().map_or(0, |end| *end as usize);
-            table.rows = if output.windowed { in_windows } else { output.causes.len() };
-            table.times.truncate(table.rows);
-            for column in &table.columns {
-                columns[*column].truncate(table.rows);
-            }
+            table.truncate(if output.windowed { in_windows } else { table.rows }, columns);
         }
     }
 }
@@ -118,6 +164,7 @@ impl Collector {
         }
         let mut set_tables = (0..column_orders.len()).filter(|table| !column_orders[*table].is_empty());
         let only_set_table = set_tables.next().filter(|_| set_tables.next().is_none()).unwrap_or(usize::MAX);
+        let sets_only_main_rows = !setup.windowed_output && column_orders.iter().skip(1).all(Vec::is_empty);
         let (timers, generators, failures) = Default::default();
         Collector {
             outputs,
@@ -125,7 +172,7 @@ impl Collector {
                 .into_iter()
                 .map(|columns| TableOut { columns, ..TableOut::default() })
                 .collect(),
-            columns: setup.columns.iter().map(|column| Builder::new(column.kind, 0)).collect(),
+            columns: setup.columns.iter().map(|column| Builder::new(column.kind)).collect(),
             fittings: Fittings {
                 clock: NO_TIME,
                 firing: NO_TIME,
@@ -139,6 +186,7 @@ impl Collector {
                 carries: !setup.stands_alone,
                 is_simple: !setup.timers && !setup.windowed_output,
                 only_set_table,
+                sets_only_main_rows,
             },
         }
     }
@@ -149,24 +197,30 @@ impl Collector {
         Out::new(lists, &mut self.fittings, self.manner, (item, slot))
     }
 
+    /// How many rows or windows the main output has.
+    pub fn emitted(&self) -> usize {
+        self.outputs[0].causes(&self.tables).len()
+    }
+
     pub fn begin_call(&mut self, items: usize) {
-        self.outputs.iter_mut().for_each(|output| output.causes.reserve(items));
-        for column in &mut self.columns {
-            *column = Builder::new(column.kind(), items);
-        }
+        self.tables.iter_mut().for_each(|table| table.make_room(items, &mut self.columns));
     }
 
     pub fn finish_call(&mut self, items: usize) -> timers::TimedAnswer {
         let (mut outputs, mut fired) = (Vec::new(), Vec::new());
         for output in &mut self.outputs {
-            let causes = take(&mut output.causes);
+            let mut causes = take(&mut output.window_causes);
             let (mut tables, mut ends) = (Vec::new(), Vec::new());
             for table in &output.tables {
                 let table = &mut self.tables[*table];
                 let rows = take(&mut table.rows);
+                table.causes.truncate(rows);
+                if !output.windowed {
+                    causes = take(&mut table.causes);
+                }
                 let columns = table.columns.iter().map(|column| {
                     let column = &mut self.columns[*column];
-                    replace(column, Builder::new(column.kind(), 0)).finish(rows)
+                    replace(column, Builder::new(column.kind())).finish(rows)
                 });
                 tables
                     .push(wire::Table { times: padded(&mut table.times, rows), columns: columns.collect() });

@@ -23,8 +23,8 @@ pub struct Out<'a> {
     manner: Manner,
     item: u32,
     pub(crate) slot: usize,
-    decided: bool,
-    has_values: bool,
+    pub(crate) decided: bool,
+    pub(crate) has_values: bool,
 }
 
 impl Out<'_> {
@@ -36,7 +36,7 @@ impl Out<'_> {
         let column = &mut self.columns[field.column];
         match value.into() {
             Some(value) => T::write(column, row, value),
-            None => column.truncate(row),
+            None => column.set_null(row),
         }
         self.has_values = true;
     }
@@ -75,11 +75,10 @@ impl Out<'_> {
     pub fn emit_to(&mut self, output: Output) {
         let Manner { is_simple, only_set_table, .. } = self.manner;
         let out = &mut self.outputs[output.output];
-        if is_simple || out.note_timer_and_close_window(self.tables, self.fittings.firing) {
-            self.tables[output.table.0].rows += 1;
+        if is_simple || out.note_timer_and_close_window(self.tables, self.fittings.firing, self.item) {
+            self.tables[output.table.0].complete_row(self.item, self.columns);
             self.has_values &= only_set_table != output.table.0;
         }
-        out.causes.push(self.item);
         self.decided = true;
     }
 
@@ -87,7 +86,7 @@ impl Out<'_> {
     #[inline]
     pub fn push(&mut self, Table(table): Table, time: Time) {
         self.set_time(table, time);
-        self.tables[table].rows += 1;
+        self.tables[table].complete_row(self.item, self.columns);
         self.has_values = true;
     }
 
@@ -95,7 +94,7 @@ impl Out<'_> {
     /// how far it has come, and return. [`RowPlugin::row`](crate::RowPlugin::row) then gets the same row again.
     #[inline]
     pub fn pause_if_full(&mut self) -> bool {
-        let causes = &self.outputs[0].causes;
+        let causes = self.outputs[0].causes(self.tables);
         let is_full = causes.len() > self.fittings.most_rows && self.fittings.firing == NO_TIME;
         self.fittings.is_unfinished = is_full && causes.last() == Some(&self.item);
         self.fittings.is_unfinished
@@ -151,7 +150,9 @@ impl Out<'_> {
     #[inline]
     fn set_time(&mut self, table: usize, time: Time) {
         let table = &mut self.tables[table];
-        table.times.resize(table.rows, NO_TIME);
+        if table.times.len() != table.rows {
+            table.times.resize(table.rows, NO_TIME);
+        }
         table.times.push(time.0);
     }
 }
@@ -171,11 +172,24 @@ impl<'a> Out<'a> {
     /// Runs the plugin's function for its item.
     #[inline(always)]
     pub(crate) fn handle(mut self, function: impl FnOnce(&mut Out) -> Result<()>) {
-        match function(&mut self) {
+        let result = function(&mut self);
+        self.end_item(result);
+    }
+
+    /// Ends an item that has neither emitted nor skipped, if that takes no call. No timer may be firing.
+    #[inline(always)]
+    pub(crate) fn try_end_undecided(&mut self) -> bool {
+        let emits = self.has_values || self.manner.carries;
+        !emits || self.manner.sets_only_main_rows && self.tables[0].try_complete_row(self.item)
+    }
+
+    #[inline(always)]
+    pub(crate) fn end_item(mut self, result: Result<()>) {
+        match result {
             Ok(()) if !self.decided && (self.manner.carries || self.has_values) => self.emit(),
             Ok(()) => {}
             Err(error) => {
-                collector::take_back(self.outputs, self.tables, self.item);
+                collector::take_back(self.outputs, self.tables, self.columns, self.item);
                 self.fittings.fail(self.item, error);
                 self.has_values = true;
             }

@@ -56,7 +56,8 @@ fn fields_of<'a>(rows: impl Iterator<Item = &'a Json>) -> Vec<FieldInfo> {
 pub fn table_of(rows: &[&Json], fields: &[FieldInfo], reads: &[u32]) -> wire::Table {
     let column = |read: &u32| {
         let FieldInfo { name, kind } = &fields[*read as usize];
-        let mut builder = Builder::new(*kind, rows.len());
+        let mut builder = Builder::new(*kind);
+        builder.make_room(rows.len());
         for (index, row) in rows.iter().enumerate() {
             let cell = &row[name];
             let value = match kind {
