@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Folder, Outcome, WAYS_TO_RUN, column};
+use crate::harness::{Folder, Outcome, WAYS_TO_RUN, assert_same_text, column};
 
 /// Counts the rows of `in.csv`, which has `id,at`, in the given window.
 fn counting(settings: &str, csv: impl AsRef<str>) -> Folder {
@@ -177,5 +177,37 @@ sinks: {{ out: {{ from: t, file: '-', format: json }}, errors: {{ from: t.errors
             (column(&errors, "id"), &errors[0]["error"]),
             (json!(["a", "a"]), &json!("a row has no number"))
         );
+    }
+}
+
+#[test]
+fn a_sliding_median_is_that_of_each_whole_window() {
+    let folder = Folder::with_topology(
+        "
+vars: { size: 0, slide: 0 }
+sources: { rows: { file: in.csv, fields: { id: text, x: float, n: int, at: { type: time, unit: s } }, key: id, time: at, order: file } }
+nodes:
+  middle:
+    from: rows
+    window: { size: '${size}s', slide: '${slide}s', lateness: 20s }
+    use: aggregate
+    with: { fields: [x, n], functions: [count, median, p90, min, mean, first] }
+sinks: { out: { from: middle, file: '-' } }
+",
+    );
+    // With ties, nulls, gaps that empty a window, and rows out of order.
+    let row = |row: usize| {
+        let x = if row % 11 == 0 { String::new() } else { format!("{}.5", row * 7919 % 23) };
+        format!("k{},{x},{},{}\n", row % 3, row * 104_729 % 1009, 100 + row + row / 700 * 500 - row * 31 % 17)
+    };
+    folder.write("in.csv", "id,x,n,at\n".to_owned() + &(0..2000).map(row).collect::<String>());
+    for (size, slide) in [("size=300", "slide=7"), ("size=40", "slide=1")] {
+        let arguments = ["run", "topology.yaml", "--set", size, "--set", slide];
+        let with = |option| folder.contextor(&[&arguments[..], &[option]].concat()).succeeded().stdout;
+        // Without memory for rows, the host sends whole windows.
+        let whole = with("--window-memory=0");
+        assert!(whole.lines().count() > 1000);
+        assert_same_text(&whole, &with("--batch-rows=50"), size);
+        assert_same_text(&whole, &folder.in_legs(&arguments, &[450, 800]).stdout, size);
     }
 }

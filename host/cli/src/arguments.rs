@@ -69,6 +69,20 @@ impl SandboxArguments {
 }
 
 #[derive(Args)]
+pub struct MemoryArguments {
+    /// The most memory for this process. A topology whose state grows is warned at half of it, and stopped at
+    /// the limit. [default: 90% of the machine's or the container's memory]
+    #[arg(long, value_name = "MB", value_parser = within(16, 1 << 30))]
+    memory_limit: Option<usize>,
+}
+
+impl MemoryArguments {
+    pub fn limit_bytes(&self) -> usize {
+        self.memory_limit.map_or_else(defaults::memory_limit, |megabytes| megabytes.saturating_mul(1 << 20))
+    }
+}
+
+#[derive(Args)]
 pub struct ClusterArguments {
     /// Share the work with the other hosts that name these Kafka brokers, which then keep the state.
     #[arg(long = "cluster", value_name = "BROKERS")]

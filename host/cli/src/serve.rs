@@ -11,7 +11,9 @@ use contextor_connectors::ServerTls;
 use contextor_engine::RunOptions;
 use contextor_server::{Config, Embedded, EndpointPattern, LogFormat};
 
-use crate::arguments::{ClusterArguments, DEFAULT_ADDRESS, SandboxArguments, address, interval, within};
+use crate::arguments::{
+    ClusterArguments, DEFAULT_ADDRESS, MemoryArguments, SandboxArguments, address, interval, within,
+};
 use crate::failure::Failure;
 use crate::signals::{Signals, requested};
 use crate::terminal::say_error;
@@ -71,6 +73,8 @@ pub struct ServeArguments {
     #[arg(long, value_name = "MB", default_value_t = 16, value_parser = within(0, 1 << 20))]
     window_memory: usize,
     #[command(flatten)]
+    memory: MemoryArguments,
+    #[command(flatten)]
     sandbox: SandboxArguments,
     #[command(flatten)]
     cluster: ClusterArguments,
@@ -118,6 +122,7 @@ pub fn serve(arguments: &ServeArguments) -> Result<(), Failure> {
         options: RunOptions {
             parallelism: arguments.parallelism,
             window_memory: arguments.window_memory << 20,
+            memory_limit: arguments.memory.limit_bytes(),
             checkpoint_every: arguments.checkpoint_every,
             swaps: true,
             ..environment.options

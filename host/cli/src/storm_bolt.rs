@@ -14,7 +14,7 @@ use contextor_storm::bolt::{self, Bolt, Commands, Level, Messages, output};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use crate::arguments::{TopologyArguments, within};
+use crate::arguments::{MemoryArguments, TopologyArguments, within};
 use crate::diagnostics::run_failed;
 use crate::failure::Failure;
 use crate::load::{self, Loader, library_failed};
@@ -38,6 +38,8 @@ pub struct BoltArguments {
     /// The memory for open windows' rows, past which they go to disk.
     #[arg(long, value_name = "MB", default_value_t = defaults::WINDOW_MEGABYTES, value_parser = within(0, 1 << 20))]
     pub window_memory: usize,
+    #[command(flatten)]
+    pub memory: MemoryArguments,
 }
 
 pub fn run(arguments: &BoltArguments) -> Result<(), Failure> {
@@ -68,6 +70,7 @@ pub fn run(arguments: &BoltArguments) -> Result<(), Failure> {
 
     let options = RunOptions {
         window_memory: arguments.window_memory << 20,
+        memory_limit: arguments.memory.limit_bytes(),
         checkpoint_every: Duration::MAX,
         ..defaults::run_options(arguments.threads, arguments.topology.sandbox.limits())
     };

@@ -1,10 +1,10 @@
 //! The plugins, connectors and settings that Contextor has unless it is told otherwise.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use contextor_connectors::CachingConnector;
-use contextor_engine::RunOptions;
+use contextor_engine::{RunOptions, system_memory};
 use contextor_model::connector::Connector;
 use contextor_sandbox::{BuiltIn, Limits, PluginLoader, Runtime};
 
@@ -31,6 +31,15 @@ pub fn threads() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
+/// The bytes of memory that the process may use: nine tenths of what the machine has, or of what its cgroup allows.
+pub fn memory_limit() -> usize {
+    static LIMIT: LazyLock<usize> = LazyLock::new(|| {
+        let limit = system_memory().and_then(|bytes| (bytes / 10 * 9).try_into().ok());
+        limit.unwrap_or(usize::MAX)
+    });
+    *LIMIT
+}
+
 /// The options for a run on so many worker threads.
 pub fn run_options(threads: usize, limits: Limits) -> RunOptions {
     RunOptions {
@@ -38,6 +47,7 @@ pub fn run_options(threads: usize, limits: Limits) -> RunOptions {
         parallelism: threads.min(MAX_PARALLELISM),
         window_memory: WINDOW_MEGABYTES << 20,
         plugin_memory: limits.memory_megabytes << 20,
+        memory_limit: memory_limit(),
         checkpoint_every: Duration::from_secs(1),
         swaps: false,
         stop_after: None,

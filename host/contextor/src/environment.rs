@@ -208,6 +208,7 @@ fn check_options(options: &RunOptions) -> Result<(), Error> {
     let zeros = [
         ("batch_rows", options.batch_rows == 0),
         ("parallelism", options.parallelism == 0),
+        ("memory_limit", options.memory_limit == 0),
         ("checkpoint_every", options.checkpoint_every.is_zero()),
         ("barrier_every", options.barrier_every == Some(0)),
         ("stop_after", options.stop_after == Some(0)),

@@ -1,13 +1,13 @@
 //! The errors of a run and of its tasks, and the cures to suggest for them.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::path::PathBuf;
+use std::{fmt, io};
 
 use contextor_model::connector;
 use contextor_model::plan::NodePlan;
 use contextor_model::plugin::Fault;
-use contextor_model::wording::excerpt;
+use contextor_model::wording::{counted, excerpt};
 
 /// Why a run failed.
 #[derive(Debug, thiserror::Error)]
@@ -16,6 +16,7 @@ pub enum Error {
     Source { name: String, cause: connector::Error },
     #[error("sink `{name}`: {cause}")]
     Sink { name: String, cause: connector::Error },
+    /// `windowed` says that the plugin gets whole windows of rows.
     #[error("node `{node}`: plugin `{plugin}` failed: {fault}")]
     Plugin { node: String, plugin: String, fault: Fault, windowed: bool },
     #[error("node `{node}`: plugin `{plugin}` breaks down on more than one item in ten: {fault}")]
@@ -26,6 +27,8 @@ pub enum Error {
         "node `{node}`: one window holds {megabytes} MB of rows, too much for a plugin with {memory_megabytes} MB"
     )]
     WindowTooLarge { node: String, megabytes: usize, memory_megabytes: usize },
+    #[error("the memory limit of {limit_megabytes} MB is reached, and {state}")]
+    Memory { limit_megabytes: usize, state: GrowingState },
     #[error("node `{node}`: cannot keep its windows' rows on disk: {cause}")]
     Spill { node: String, cause: io::Error },
     #[error("sink `{name}` was out of reach when the run stopped, with rows left to write: {reason}")]
@@ -67,6 +70,37 @@ pub enum StateFault {
     Io(#[from] io::Error),
 }
 
+/// The state of some nodes that share their keys.
+#[derive(Debug)]
+pub struct GrowingState {
+    pub nodes: Vec<String>,
+    pub keys: usize,
+    /// Most of it is rows that wait to be put in order.
+    pub holds_rows: bool,
+}
+
+impl GrowingState {
+    pub(crate) fn cure(&self) -> String {
+        let own = match self.holds_rows {
+            true => "Hold rows for a shorter `lateness`",
+            false => "Bound the state with `max_keys` or `state_ttl`",
+        };
+        format!("{own}, or raise `--memory-limit MB`.")
+    }
+}
+
+impl fmt::Display for GrowingState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let nodes = self.nodes.iter().map(|node| format!("`{node}`")).collect::<Vec<_>>().join(", ");
+        write!(f, "the state of {nodes} still grows")?;
+        match (self.holds_rows, self.keys) {
+            (true, _) => write!(f, ", with rows that wait to be put in order"),
+            (false, 0 | 1) => Ok(()),
+            (false, keys) => write!(f, ", with {}", counted(keys as u64, "key")),
+        }
+    }
+}
+
 fn list_of(reasons: &BTreeMap<String, String>) -> String {
     reasons.iter().map(|(name, reason)| format!("\n    `{name}`: {reason}")).collect()
 }
@@ -74,7 +108,8 @@ fn list_of(reasons: &BTreeMap<String, String>) -> String {
 impl Error {
     pub(crate) fn plugin(node: &NodePlan, fault: Fault) -> Self {
         let plugin = node.plugin.description().name.clone();
-        Error::Plugin { node: node.name.clone(), plugin, fault, windowed: node.window.is_some() }
+        let windowed = node.window.is_some() && !node.shape.mergeable;
+        Error::Plugin { node: node.name.clone(), plugin, fault, windowed }
     }
 
     pub(crate) fn of_source(name: &str, cause: connector::Error) -> Self {
@@ -130,6 +165,7 @@ impl Error {
                     "Restore the folder from a backup, or give up its messages with `--reset {source_name}`."
                 )
             }
+            Error::Memory { state, .. } => state.cure(),
             other => other.fixed_cure()?.into(),
         })
     }

@@ -4,7 +4,7 @@
 //!
 //! - `error`: why a run or a task fails.
 //! - `data`: batches, keys, and the order of rows.
-//! - `runtime`: options, stop signals, metrics, taps and timer queues, which all tasks share.
+//! - `runtime`: options, stop signals, metrics, taps, the memory limit and timer queues, which all tasks share.
 //! - `storage`: the files of spools, recordings, dead letters and spilled rows.
 //! - `channel`: the queues between tasks, which carry rows, frontiers and barriers.
 //! - `operator`: calls one node's plugin, and contains its faults.
@@ -49,11 +49,11 @@ pub use checkpoint::{
     Changelog, ChangelogEntries, ChangelogUpdate, RestoredState, Signature, StateOptions, layout_of,
     renamed_nodes, signatures,
 };
-pub use error::{Error, StateFault};
+pub use error::{Error, GrowingState, StateFault};
 pub use run::{DefaultContext, Ending, PlanDiff, Run, RunContext, SwapError};
 pub use runtime::{
     Meter, RunOptions, SetAside, SetAsideCount, StopHandle, TapBatch, TapReader, TapSample, Taps,
-    ThreadPools, yield_worker_thread,
+    ThreadPools, system_memory, yield_worker_thread,
 };
 pub use source::{SharedSource, Subscription, WhenFull};
 pub use storage::{

@@ -102,6 +102,11 @@ impl Plan {
         parts.filter_map(|(index, part)| if let Part::Source(it) = part { Some((index, it)) } else { None })
     }
 
+    pub fn nodes(&self) -> impl Iterator<Item = (usize, &Arc<NodePlan>)> {
+        let parts = self.parts.iter().enumerate();
+        parts.filter_map(|(index, part)| if let Part::Node(it) = part { Some((index, it)) } else { None })
+    }
+
     pub fn sinks(&self) -> impl Iterator<Item = (usize, &SinkPlan)> {
         let parts = self.parts.iter().enumerate();
         parts.filter_map(|(index, part)| if let Part::Sink(it) = part { Some((index, &**it)) } else { None })

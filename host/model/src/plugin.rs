@@ -45,6 +45,8 @@ pub trait Instance: Send {
     /// The next call repeats an earlier one, and gets the same random bytes.
     fn reuse_random_seed(&mut self, seed: RandomSeed);
 
+    fn memory_bytes(&self) -> usize;
+
     fn execute(&mut self, call: &Call<'_>) -> Result<Answer, Fault>;
 
     fn open(&mut self, slots: &[u32], seeds: &[u64]) -> Result<(), Fault>;
@@ -111,6 +113,8 @@ pub mod keyword {
     pub const LIVE_TIMERS: &str = "x-live-timers";
     /// The plugin migrates state that was saved for other fields.
     pub const MIGRATES_FIELDS: &str = "x-migrates-fields";
+    /// Where the plugin is not mergeable, it can keep a window's rows, and be told which rows enter and leave.
+    pub const RETRACTS: &str = "x-retracts";
 }
 
 impl Description {
@@ -164,6 +168,8 @@ pub struct Shape {
     pub timers: bool,
     pub mergeable: bool,
     pub state_signature: String,
+    /// The memory that the plugin took to check this setup, as for a table that it loads.
+    pub setup_bytes: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -224,6 +230,11 @@ pub enum Operation {
     Merge,
     Finish,
     Drop,
+    /// This and the following operations are for a plugin with [`keyword::RETRACTS`].
+    Append,
+    RetractOldest,
+    RetractNewest,
+    Report,
 }
 
 #[derive(Debug, Default)]
@@ -243,7 +254,8 @@ impl Steps {
 
     /// Each operation, with its handle and its operand.
     pub fn iter(&self) -> impl Iterator<Item = (Operation, u32, u32)> {
-        const ALL: [Operation; 4] = [Operation::Add, Operation::Merge, Operation::Finish, Operation::Drop];
+        use Operation::{Add, Append, Drop, Finish, Merge, Report, RetractNewest, RetractOldest};
+        const ALL: [Operation; 8] = [Add, Merge, Finish, Drop, Append, RetractOldest, RetractNewest, Report];
         (0..self.handles.len())
             .map(|at| (ALL[usize::from(self.operations[at])], self.handles[at], self.operands[at]))
     }
@@ -314,6 +326,10 @@ impl States {
 
     pub fn parts(&self) -> (&[u32], &[u8]) {
         (&self.offsets, &self.bytes)
+    }
+
+    pub fn get(&self, index: usize) -> &[u8] {
+        &self.bytes[self.offsets[index] as usize..self.offsets[index + 1] as usize]
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use jiff::tz::TimeZone;
 
-use crate::time::{format_duration, timestamp};
+use crate::time::{DAY, HOUR, format_duration, timestamp};
 use crate::wording::counted;
 
 #[derive(Clone, Debug)]
@@ -78,6 +78,24 @@ impl Alignment {
 }
 
 impl WindowAssigner {
+    /// Returns how long a window may stay open after its last row. None if a number of rows closes it, and not time.
+    pub fn span(&self) -> Option<i64> {
+        let max_length = |length: i64, alignment: &Alignment| match alignment.scale {
+            TimeScale::Elapsed => length,
+            TimeScale::WallClock(_) => length.saturating_add(HOUR),
+            TimeScale::Months(_) => length.saturating_mul(31 * DAY),
+        };
+        match self {
+            WindowAssigner::Time { size: length, alignment, .. }
+            | WindowAssigner::CountByTime { slide: length, alignment, .. }
+            | WindowAssigner::Landmark { every: length, alignment, .. } => {
+                Some(max_length(*length, alignment))
+            }
+            WindowAssigner::Session { gap, .. } => Some(*gap),
+            WindowAssigner::Count { .. } | WindowAssigner::TimeByRows { .. } => None,
+        }
+    }
+
     /// Describes everything that decides where the bounds fall. Checkpoints store this text, and saved windows fit an
     /// assigner only if it is equal.
     pub fn signature(&self) -> String {

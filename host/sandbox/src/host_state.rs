@@ -22,7 +22,7 @@ pub struct HostState {
     node: String,
     files: Vec<(String, PathBuf)>,
     limits: Limits,
-    bytes_used: usize,
+    pub bytes_used: usize,
     reservation: Option<Reservation>,
     /// The plugin's standard output and error during this call. After a panic, they hold the panic's message.
     printed: Vec<u8>,

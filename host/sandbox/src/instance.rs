@@ -82,6 +82,10 @@ impl GuestInstance {
         }
     }
 
+    pub fn memory_bytes(&self) -> usize {
+        self.store.data().bytes_used
+    }
+
     pub fn call<T>(
         &mut self,
         call: impl FnOnce(&Exports, &mut Store<HostState>) -> wasmtime::Result<T>,
@@ -138,6 +142,10 @@ impl Instance for SandboxedInstance {
 
     fn reuse_random_seed(&mut self, seed: RandomSeed) {
         self.guest.store.data_mut().random.next_seed = Some(seed);
+    }
+
+    fn memory_bytes(&self) -> usize {
+        self.guest.memory_bytes()
     }
 
     fn execute(&mut self, call: &Call) -> Result<Answer, Fault> {

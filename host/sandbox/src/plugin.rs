@@ -46,11 +46,14 @@ impl Plugin for SandboxedPlugin {
     }
 
     fn transform_fields(&self, setup: &Setup) -> Result<Result<Shape, Vec<Objection>>, Fault> {
-        let answer = self.instantiate(setup)?.call(|exports, store| {
+        let mut guest = self.instantiate(setup)?;
+        let bytes_at_start = guest.memory_bytes();
+        let answer = guest.call(|exports, store| {
             call::with_setup(setup, |setup| exports.algorithm.call_transform_fields(store, setup))
         })?;
         let shape = match answer {
-            Ok(plan) => shape::checked(plan, &self.description, setup).map_err(Fault::Malformed)?,
+            Ok(plan) => shape::checked(plan, &self.description, setup, guest.memory_bytes() - bytes_at_start)
+                .map_err(Fault::Malformed)?,
             Err(problems) => return shape::objections(problems).map(Err).map_err(Fault::Malformed),
         };
         let needs = [

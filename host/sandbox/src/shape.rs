@@ -43,7 +43,12 @@ pub fn objections(problems: Vec<algorithm::Problem>) -> Result<Vec<Objection>, S
     Ok(problems.into_iter().take(MAX_PROBLEMS).map(objection).collect())
 }
 
-pub fn checked(plan: algorithm::Plan, description: &Description, setup: &Setup) -> Result<Shape, String> {
+pub fn checked(
+    plan: algorithm::Plan,
+    description: &Description,
+    setup: &Setup,
+    setup_bytes: usize,
+) -> Result<Shape, String> {
     let family = description.input_family.as_str();
     let united = plan.reads.len() == 1;
     let may_unite = [ROW_FAMILY, WINDOW_FAMILY].contains(&family);
@@ -95,6 +100,7 @@ pub fn checked(plan: algorithm::Plan, description: &Description, setup: &Setup) 
         timers: plan.timers,
         mergeable: plan.mergeable,
         state_signature: plan.state_signature,
+        setup_bytes,
     })
 }
 

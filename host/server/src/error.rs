@@ -105,7 +105,7 @@ impl From<Error> for ApiError {
         };
         let help = match &error {
             _ if !resets.is_empty() => error.cure(),
-            Error::Spool { .. } => error.cure(),
+            Error::Spool { .. } | Error::Memory { .. } => error.cure(),
             Error::State { .. } => Some("`contextor kill` discards the state.".into()),
             // The other cures are flags of `run`.
             _ => None,

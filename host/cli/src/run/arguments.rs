@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::Args;
 use contextor::defaults;
 
-use crate::arguments::{ClusterArguments, TopologyArguments, address, interval, within};
+use crate::arguments::{ClusterArguments, MemoryArguments, TopologyArguments, address, interval, within};
 
 #[derive(Args)]
 #[command(mut_arg("brokers", |it| it.conflicts_with_all(["watch", "no_state", "resets", "stop_after", "move_state_every", "record", "replay"])))]
@@ -35,6 +35,8 @@ pub struct RunArguments {
     /// The memory for open windows' rows, past which they go to disk.
     #[arg(long, value_name = "MB", default_value_t = defaults::WINDOW_MEGABYTES, value_parser = within(0, 1 << 20))]
     pub window_memory: usize,
+    #[command(flatten)]
+    pub memory: MemoryArguments,
     /// Serve Prometheus metrics at /metrics, to anybody: on a port of this machine, or at an address.
     #[arg(long, value_name = "ADDR", value_parser = address)]
     pub metrics: Option<SocketAddr>,

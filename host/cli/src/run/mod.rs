@@ -43,6 +43,7 @@ pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
         batch_rows: arguments.batch_rows,
         parallelism: arguments.parallelism.unwrap_or(default.parallelism),
         window_memory: arguments.window_memory << 20,
+        memory_limit: arguments.memory.limit_bytes(),
         checkpoint_every: arguments.state.checkpoint_every,
         swaps: arguments.watch,
         stop_after: arguments.state.stop_after.map(|rows| rows as u64),

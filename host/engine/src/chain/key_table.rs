@@ -28,8 +28,19 @@ static MASKS: [u128; MAX_SHORT + 1] = {
 #[derive(Clone, Copy)]
 pub struct Entry {
     words: Words,
-    pub task: u32,
     pub slot: u32,
+    pub task: u8,
+    pub status: Status,
+}
+
+/// How an entry compares with the last checkpoint.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    New,
+    Changed,
+    Stored,
+    /// The entry has no key.
+    Vacant,
 }
 
 /// The task and the slot of each row of a batch.
@@ -44,7 +55,7 @@ impl Locations {
     }
 
     pub fn set(&mut self, row: usize, Entry { task, slot, .. }: Entry) {
-        (self.tasks[row], self.slots[row]) = (task as u8, slot);
+        (self.tasks[row], self.slots[row]) = (task, slot);
     }
 }
 
@@ -109,8 +120,8 @@ impl KeyTable {
         self.numbers.find(hash(&self.hasher, [low, high]), is_it).copied()
     }
 
-    /// Fills in the locations of the keys that are quick to find, and returns the other rows. Long keys and a few short
-    /// ones are among those although they are in the table.
+    /// Fills in the locations of the keys that are quick to find, and returns the other rows. Among those are long keys,
+    /// a few short ones, and keys that are [`Status::Stored`], whose change the caller must note.
     ///
     /// It takes the likeliest entry of many keys before it compares any, so that loads do not wait for each other.
     #[inline(never)]
@@ -129,8 +140,13 @@ impl KeyTable {
                 tasks.iter_mut().zip(slots).zip(&candidates).zip(first..)
             {
                 match self.entries.get(*number as usize) {
-                    Some(entry) if entry.words[0] == *low && entry.words[1] == *high && *high != LONG => {
-                        (*task, *slot) = (entry.task as u8, entry.slot);
+                    Some(entry)
+                        if entry.words[0] == *low
+                            && entry.words[1] == *high
+                            && *high != LONG
+                            && entry.status != Status::Stored =>
+                    {
+                        (*task, *slot) = (entry.task, entry.slot);
                     }
                     _ => others.push(row),
                 }
@@ -151,6 +167,12 @@ impl KeyTable {
         self.entries[number as usize]
     }
 
+    /// Returns the entry's status before.
+    #[inline]
+    pub fn set_status(&mut self, number: u32, status: Status) -> Status {
+        std::mem::replace(&mut self.entries[number as usize].status, status)
+    }
+
     pub fn key(&self, number: u32) -> Key {
         match self.entry(number).words {
             [_, LONG] => Key::from_slice(&self.long_keys[number as usize]),
@@ -162,11 +184,12 @@ impl KeyTable {
     }
 
     /// Adds a key that is not in the table yet, and returns its entry number.
-    pub fn insert(&mut self, key: &[u8], task: u32, slot: u32) -> u32 {
+    pub fn insert(&mut self, key: &[u8], task: u8, slot: u32) -> u32 {
         let (words, number) = (self.unusual_words(key), self.free.pop().unwrap_or(self.end()));
+        let entry = Entry { words, task, slot, status: Status::New };
         match self.entries.get_mut(number as usize) {
-            Some(location) => *location = Entry { words, task, slot },
-            None => self.entries.push(Entry { words, task, slot }),
+            Some(vacant) => *vacant = entry,
+            None => self.entries.push(entry),
         }
         if words[1] == LONG {
             self.long_keys.resize(self.long_keys.len().max(number as usize + 1), Box::default());
@@ -181,6 +204,7 @@ impl KeyTable {
         let hash = hash(&self.hasher, self.entry(number).words);
         if let Ok(found) = self.numbers.find_entry(hash, |other| *other == number) {
             found.remove();
+            self.set_status(number, Status::Vacant);
             self.long_keys.get_mut(number as usize).map(std::mem::take);
             self.free.push(number);
         }

@@ -3,7 +3,9 @@
 //! A [`KeyRouter`] splits the chain's input by key among parallel tasks. `gather` merges the tasks' results into the
 //! order that a single task would have given.
 
+mod footprint;
 mod gather;
+mod key_registry;
 mod key_table;
 mod lru;
 mod operator;
@@ -13,6 +15,7 @@ mod prepared;
 mod router;
 mod task;
 mod timers;
+mod woken;
 
 use std::collections::BTreeMap;
 
@@ -20,6 +23,7 @@ use contextor_model::plan::StreamId;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
+use self::footprint::StateMonitor;
 use self::operator::Operator;
 use self::output::ChainExit;
 pub use self::plan::{ChainPlan, chains};
@@ -89,11 +93,20 @@ impl OperatorChain {
                 channels.map(|(sender, receiver)| (ChainExit::Gathered(sender), receiver)).unzip();
             (exits, Some((task_outputs, gates)))
         };
+        let monitor = StateMonitor::new(operators.len(), options, coordinator.is_stateful());
         let task = |(operators, exit)| {
-            ChainTask::new(operators, leaving, exit, options, demand.deadline(), coordinator.handle())
+            ChainTask::new(
+                operators,
+                leaving,
+                exit,
+                options,
+                demand.deadline(),
+                coordinator.handle(),
+                monitor.clone(),
+            )
         };
         let tasks = operators.into_iter().zip(exits).map(task).collect();
-        (router.lists_active_keys, router.deadline) = (coordinator.is_stateful(), Some(demand.deadline()));
+        router.connect(coordinator.trigger(), demand.deadline());
         OperatorChain { input_gate, router, tasks, gathering }
     }
 
@@ -107,7 +120,7 @@ impl OperatorChain {
         let Some((task_outputs, gates)) = gathering else {
             let mut task = tasks.remove(0);
             let alone = async move {
-                while task.process(router.route(input_gate.next_with_entry().await?)?.remove(0)).await? {}
+                while task.process(router.route(input_gate.next_with_entry().await?).remove(0)).await? {}
                 on_stop(StoppedTask::Operators(0, task.into_operators()));
                 on_stop(StoppedTask::KeyRouter(Box::new(router)));
                 Ok(())
@@ -131,7 +144,7 @@ impl OperatorChain {
             loop {
                 let message = input_gate.next_with_entry().await?;
                 let signal = message.0.signal;
-                for (queue, work) in queues.iter().zip(router.route(message)?) {
+                for (queue, work) in queues.iter().zip(router.route(message)) {
                     queue.send(work).await.map_err(|_| TaskError::Disconnected)?;
                 }
                 if signal.is_some_and(Signal::is_last) {

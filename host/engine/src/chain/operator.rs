@@ -1,6 +1,5 @@
 //! An operator: all that one task holds of one node, and how to snapshot and restore it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use contextor_model::plan::NodePlan;
@@ -8,11 +7,12 @@ use contextor_model::plugin::{NO_TIME, Scope};
 use contextor_model::timing::MAX_GAP;
 
 use super::timers::TimerOperator;
-use crate::checkpoint::{KeySnapshot, OperatorSnapshot};
+use super::woken::WokenKeys;
+use crate::checkpoint::{Coverage, KeySnapshot, OperatorSnapshot};
 use crate::data::{Hidden, Key};
 use crate::error::{Error, Result};
 use crate::event_time::ReorderBuffer;
-use crate::operator::{ActiveKey, Outputs, PluginRunner, WorkItem};
+use crate::operator::{ActiveKey, Outputs, PluginRunner, RemovedKey, WorkItem};
 use crate::runtime::{Meter, NEVER, RunOptions};
 use crate::window::{LocalAggregators, WindowOperator};
 
@@ -20,6 +20,8 @@ pub struct Operator {
     pub runner: PluginRunner,
     pub kind: OperatorKind,
     pub reorder: Option<ReorderBuffer>,
+    /// Empty in a run without state, and if only rows change the operator.
+    woken: WokenKeys,
 }
 
 /// What triggers calls to the plugin. Only a chain's head can have timers or windows.
@@ -45,6 +47,7 @@ impl Operator {
             runner: PluginRunner::prepare(node.clone(), meter)?,
             kind,
             reorder: ReorderBuffer::of(node),
+            woken: WokenKeys::default(),
         })
     }
 
@@ -104,6 +107,54 @@ impl Operator {
         self.reorder.as_ref().map_or(own, |reorder| own.min(reorder.next_due()))
     }
 
+    /// Whether the stream clock can change a key's state without a row.
+    fn follows_clock(&self) -> bool {
+        !matches!(self.kind, OperatorKind::Rows)
+            || self.runner.node.reordering.is_some_and(|it| it.holds_rows())
+    }
+
+    pub fn note_removed(&mut self, removed: &[RemovedKey]) {
+        self.woken.note_removed(removed);
+    }
+
+    /// Must be called after each work item.
+    pub fn note_woken(&mut self) {
+        match &mut self.kind {
+            OperatorKind::Rows => {}
+            OperatorKind::Timers(timers) => self.woken.note_woken(timers.woken.drain(..)),
+            OperatorKind::Windows(windows) => self.woken.note_woken(windows.woken.drain(..)),
+        }
+        self.reorder.iter_mut().for_each(|reorder| self.woken.note_woken(reorder.woken.drain(..)));
+    }
+
+    /// Adds the keys that the stream clock has changed to those that the router has listed for a checkpoint.
+    pub fn add_woken(&mut self, keys: &mut Vec<ActiveKey>) {
+        let slot_keys = match (&self.kind, &self.reorder) {
+            (OperatorKind::Timers(timers), _) => &timers.keys,
+            (OperatorKind::Windows(windows), _) => &windows.keys,
+            (OperatorKind::Rows, Some(reorder)) if self.follows_clock() => &reorder.keys,
+            (OperatorKind::Rows, _) => return,
+        };
+        self.woken.add_to(keys, |slot| slot_keys.get(slot));
+    }
+
+    /// Whether the store has `snapshots`, in the form in which this operator would save them. `is_ordered` says that
+    /// the chain saves when each key was last seen.
+    pub fn is_stored_in(&self, snapshots: &[&OperatorSnapshot], is_ordered: bool) -> bool {
+        let node = &self.runner.node;
+        let has_same_parts = |saved: &KeySnapshot| {
+            (saved.last_seen.is_some(), saved.order.is_some()) == (is_ordered, self.reorder.is_some())
+                && (saved.timer.is_none() || node.shape.timers)
+        };
+        let is_stored = |saved: &&OperatorSnapshot| {
+            saved.coverage == Coverage::Stored
+                && saved.signature == node.shape.state_signature
+                && (self.reorder.is_none() || node.row_fields().eq(&saved.held_fields))
+                && saved.keys.iter().all(has_same_parts)
+        };
+        !node.has_keyed_state() || !snapshots.is_empty() && snapshots.iter().all(is_stored)
+    }
+
     /// Moves the operator to the same node in a new plan.
     pub fn rebind(&mut self, node: &Arc<NodePlan>, meter: &Arc<Meter>) {
         self.runner.rebind(node.clone(), meter.clone());
@@ -112,17 +163,20 @@ impl Operator {
         }
     }
 
-    /// Opens the task's slots, and restores the keys in `live` from `snapshots`, which cover all tasks.
+    /// Opens the task's slots, and restores its own keys from `snapshots`, which cover all tasks.
     pub fn restore(
         &mut self,
         opened: &[(u32, Key)],
-        live: &HashMap<&[u8], u32>,
+        slot_of: impl Fn(&[u8]) -> Option<u32>,
         snapshots: &[&OperatorSnapshot],
     ) -> Result {
         self.open(opened)?;
         let all = snapshots.iter().flat_map(|snapshot| &snapshot.keys);
         let own: Vec<(u32, &KeySnapshot)> =
-            all.filter_map(|saved| Some((*live.get(&saved.key[..])?, saved))).collect();
+            all.filter_map(|saved| Some((slot_of(&saved.key)?, saved))).collect();
+        if self.follows_clock() {
+            own.iter().for_each(|(slot, saved)| self.woken.note_stored(*slot, saved.last_seen));
+        }
         let signature = snapshots.first().map_or("", |snapshot| &snapshot.signature);
         let global = snapshots.iter().filter_map(|snapshot| Some((0, snapshot.global.as_ref()?)));
         let keyed = own.iter().filter_map(|(slot, saved)| Some((*slot, saved.plugin.as_ref()?)));
@@ -182,6 +236,14 @@ impl Operator {
         };
         let (signature, keys) = (node.shape.state_signature.clone(), active_keys.iter().map(saved).collect());
         let held_fields = node.row_fields().filter(|_| self.reorder.is_some()).cloned().collect();
-        Ok(OperatorSnapshot { now, signature, global, latest_time, held_fields, keys })
+        Ok(OperatorSnapshot {
+            now,
+            signature,
+            global,
+            latest_time,
+            held_fields,
+            keys,
+            ..OperatorSnapshot::default()
+        })
     }
 }

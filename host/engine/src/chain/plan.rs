@@ -10,6 +10,10 @@ use contextor_model::timing::Reordering;
 
 use crate::data::KEY_GROUPS;
 use crate::input_gate::InputRequirements;
+use crate::window::KeyExpiry;
+
+/// Each task loads a plugin's tables for itself. A node that sets no `parallelism` gets as many tasks as fit in this.
+const SETUP_BYTES_PER_NODE: usize = 128 << 20;
 
 /// A tree of nodes that share one partitioning. Each node comes after the node that it reads.
 pub struct ChainPlan {
@@ -29,6 +33,15 @@ fn is_indivisible(node: &NodePlan) -> bool {
     node.shape.scope == Scope::Global
         || node.combines()
         || node.has_keyed_state() && (node.setup.key.is_empty() || is_global)
+}
+
+fn tasks_for(node: &NodePlan, default: usize) -> usize {
+    let fitting = SETUP_BYTES_PER_NODE / node.shape.setup_bytes.max(1);
+    if is_indivisible(node) {
+        1
+    } else {
+        node.parallelism.unwrap_or(default.min(fitting)).clamp(1, KEY_GROUPS)
+    }
 }
 
 impl ChainPlan {
@@ -52,6 +65,11 @@ impl ChainPlan {
         self.nodes.iter().any(|(_, node)| node.has_keyed_state())
     }
 
+    /// None unless all that the chain keeps for a key is the head's windows.
+    pub fn key_expiry(&self) -> Option<KeyExpiry> {
+        KeyExpiry::of(self.head()).filter(|_| self.nodes[1..].iter().all(|(_, node)| !node.has_keyed_state()))
+    }
+
     /// Whether the head's groupings choose a row's task, in place of the row's key.
     pub fn has_partitioner(&self) -> bool {
         !self.head().keeps_state() && self.head().groupings().next().is_some()
@@ -73,7 +91,6 @@ impl ChainPlan {
         // The head's late and rejected rows are merged into order only as they leave the chain.
         let reads_diverted =
             admits_rows(head) && [head.late, Some(head.errors.stream)].contains(&Some(node.inputs[0]));
-        let tasks = if is_indivisible(node) { 1 } else { node.parallelism.unwrap_or(self.tasks) };
         node.edges == [Edge::default()]
             && !would_split_keys
             && node.rekey.is_none()
@@ -81,7 +98,7 @@ impl ChainPlan {
             && !reads_diverted
             && !needs_to_lead
             && !would_lose_state
-            && tasks == self.tasks
+            && tasks_for(node, self.tasks) == self.tasks
     }
 }
 
@@ -93,9 +110,7 @@ pub fn chains(plan: &Plan, default_parallelism: usize) -> Vec<ChainPlan> {
         let joined =
             made_in.get(&node.inputs[0]).copied().filter(|chain: &usize| chains[*chain].can_take(node));
         let chain = joined.unwrap_or_else(|| {
-            let tasks =
-                if is_indivisible(node) { 1 } else { node.parallelism.unwrap_or(default_parallelism) };
-            chains.push(ChainPlan { nodes: Vec::new(), tasks: tasks.clamp(1, KEY_GROUPS) });
+            chains.push(ChainPlan { nodes: Vec::new(), tasks: tasks_for(node, default_parallelism) });
             chains.len() - 1
         });
         chains[chain].nodes.push((index, node.clone()));

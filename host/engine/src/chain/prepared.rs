@@ -2,7 +2,7 @@
 //!
 //! In a swap, unchanged nodes keep their running operators, so the chain also keeps its keys' slots.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use contextor_model::plan::{NodePlan, Retention};
@@ -51,7 +51,8 @@ impl ChainPlan {
             running.iter().filter(|old| self.nodes.iter().any(|(_, node)| old.node(&node.name).is_some()));
         let routing = |chain: &ChainPlan| {
             let head = chain.head();
-            (chain.tasks, chain.needs_slots(), head.setup.key.clone(), head.retention == Retention::default())
+            let removal = (head.retention == Retention::default(), chain.key_expiry());
+            (chain.tasks, chain.needs_slots(), head.setup.key.clone(), removal)
         };
         related.next().filter(|only| related.next().is_none() && routing(only) == routing(self))
     }
@@ -88,33 +89,30 @@ impl PreparedChain {
     pub fn restore(&mut self, checkpoint: &Checkpoint, routers: &BTreeMap<String, KeyRouter>) -> Result {
         let shares = |(_, node): &(usize, Arc<NodePlan>)| checkpoint.keys(&node.name).collect();
         let shares: Vec<Vec<&OperatorSnapshot>> = self.chain.nodes.iter().map(shares).collect();
-        let router = match self.predecessor.as_ref().and_then(|predecessor| routers.get(predecessor)) {
+        let is_ordered = self.router.keys.orders_by_last_row();
+        let mut operators = self.operators.iter().zip(&shares);
+        self.router.has_unstored_keys = operators
+            .any(|(tasks, shares)| tasks.first().is_some_and(|it| !it.is_stored_in(shares, is_ordered)));
+        let keys = match self.predecessor.as_ref().and_then(|predecessor| routers.get(predecessor)) {
             Some(_) if self.operators.iter().all(Vec::is_empty) => return Ok(()),
-            Some(router) => router,
+            Some(router) => &router.keys,
             None => {
-                let all =
-                    shares.iter().flatten().flat_map(|share| share.keys.iter().map(|key| (key, share.now)));
-                let mut keys: Vec<_> = all.collect();
-                // A key that was in no LRU list counts as last seen at the checkpoint.
-                keys.sort_by_key(|(saved, _)| saved.last_seen.map_or(u32::MAX, |last_seen| last_seen.rank));
                 self.router.latest_time =
                     shares[0].iter().map(|share| share.latest_time).fold(i64::MIN, i64::max);
-                self.router.restore_keys(
-                    keys.iter()
-                        .map(|(saved, now)| (&saved.key[..], saved.last_seen.map_or(*now, |it| it.arrival))),
-                );
-                &self.router
+                let all =
+                    shares.iter().flatten().flat_map(|share| share.keys.iter().map(|key| (key, share.now)));
+                self.router.keys.restore(all.collect());
+                &self.router.keys
             }
         };
-        for (task, active_keys) in router.active_keys().iter().enumerate() {
-            let live: HashMap<&[u8], u32> = active_keys.iter().map(|it| (&it.key[..], it.slot)).collect();
-            let vacant = router.vacant_slots(task).iter().map(|slot| (*slot, Key::new()));
+        for (task, active_keys) in keys.all_keys().into_iter().enumerate() {
+            let vacant = keys.vacant_slots(task).iter().map(|slot| (*slot, Key::new()));
             let opened: Vec<(u32, Key)> =
-                active_keys.iter().map(|it| (it.slot, it.key.clone())).chain(vacant).collect();
+                active_keys.into_iter().map(|it| (it.slot, it.key)).chain(vacant).collect();
             for (operators, shares) in self.operators.iter_mut().zip(&shares) {
-                operators
-                    .get_mut(task)
-                    .map_or(Ok(()), |operator| operator.restore(&opened, &live, shares))?;
+                if let Some(operator) = operators.get_mut(task) {
+                    operator.restore(&opened, |key| keys.slot_in(task, key), shares)?;
+                }
             }
         }
         Ok(())

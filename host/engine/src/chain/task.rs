@@ -4,14 +4,15 @@ use std::mem::take;
 
 use contextor_model::plan::StreamId;
 
+use super::footprint::StateMonitor;
 use super::gather::Progress;
 use super::operator::{Operator, OperatorKind};
 use super::output::{ChainExit, ChainOutput};
 use crate::channel::Signal;
-use crate::checkpoint::{CheckpointHandle, Snapshot};
+use crate::checkpoint::{CheckpointHandle, Coverage, Snapshot, Snapshots};
 use crate::data::first_rank;
 use crate::error::Result;
-use crate::operator::{Output, WorkItem};
+use crate::operator::{KeyChanges, Output, WorkItem};
 use crate::runtime::{Deadline, RunOptions};
 
 pub struct ChainTask {
@@ -19,6 +20,7 @@ pub struct ChainTask {
     output: ChainOutput,
     checkpoints: CheckpointHandle,
     deadline: Deadline,
+    monitor: StateMonitor,
     /// Whether each barrier moves the plugins' state to new instances, as `barrier_every` asks.
     renews_instances: bool,
 }
@@ -31,6 +33,7 @@ impl ChainTask {
         options: RunOptions,
         deadline: Deadline,
         checkpoints: CheckpointHandle,
+        monitor: StateMonitor,
     ) -> ChainTask {
         let chained = operators[1..].iter().map(|operator| operator.runner.node.inputs[0]);
         let read: Vec<StreamId> = chained.chain(leaving.iter().copied()).collect();
@@ -38,7 +41,14 @@ impl ChainTask {
         let head = operators.remove(0);
         let taps = head.runner.taps.clone();
         let output = ChainOutput::new(operators, leaving, exit, taps, options.batch_rows);
-        ChainTask { head, output, checkpoints, deadline, renews_instances: options.barrier_every.is_some() }
+        ChainTask {
+            head,
+            output,
+            checkpoints,
+            deadline,
+            monitor,
+            renews_instances: options.barrier_every.is_some(),
+        }
     }
 
     fn operators(&mut self) -> impl Iterator<Item = &mut Operator> {
@@ -52,6 +62,8 @@ impl ChainTask {
     /// Returns false after the last work item.
     pub async fn process(&mut self, mut work: WorkItem) -> Result<bool> {
         self.operators().try_for_each(|operator| operator.open(&work.opened))?;
+        self.head.note_removed(&work.removed);
+        self.monitor.check([&self.head].into_iter().chain(&self.output.followers), work.chain_keys)?;
         if let Some(rows) = work.rows.take_if(|_| work.entry > 0) {
             self.output.process_in_follower(work.entry - 1, rows).await?;
         }
@@ -61,26 +73,37 @@ impl ChainTask {
             self.release_held_rows(&mut work).await?;
         }
         self.process_batch(&mut work).await?;
+        self.head.note_woken();
         self.deadline.set(self.head.next_due());
         let signal = work.signal.filter(|signal| signal.triggers_snapshot());
         self.output.flush(Progress::Done { frontier: work.frontier, signal }).await?;
         let Some(signal) = signal else { return Ok(true) };
-        self.on_barrier(signal, &work).map(|()| !signal.is_last())
+        self.on_barrier(signal, work).map(|()| !signal.is_last())
     }
 
     /// Snapshots every operator, after the results of `work` have been sent on.
-    fn on_barrier(&mut self, signal: Signal, work: &WorkItem) -> Result {
+    fn on_barrier(&mut self, signal: Signal, work: WorkItem) -> Result {
         if self.renews_instances && signal == Signal::Barrier {
             self.operators().try_for_each(|operator| operator.runner.instance.renew())?;
         }
-        let snapshot = |operator: &mut Operator| {
-            let saved = operator.snapshot(&work.active_keys, work.frontier.now, work.latest_time)?;
-            Ok((operator.runner.node.name.clone(), Snapshot::Keys(saved)))
-        };
-        let is_stateful = self.checkpoints.is_stateful();
-        let snapshots = self.operators().filter(|_| is_stateful).map(snapshot).collect::<Result<_>>()?;
+        let snapshots = if self.checkpoints.is_stateful() { self.snapshot(work)? } else { Vec::new() };
         self.checkpoints.acknowledge(signal, snapshots);
         Ok(())
+    }
+
+    fn snapshot(&mut self, work: WorkItem) -> Result<Snapshots> {
+        let KeyChanges { mut keys, is_all, removed } = work.changes;
+        self.head.add_woken(&mut keys);
+        self.monitor.snapshot_keys = Some(keys.len());
+        let snapshot = |operator: &mut Operator| {
+            let mut saved = operator.snapshot(&keys, work.frontier.now, work.latest_time)?;
+            saved.coverage = if is_all { Coverage::All } else { Coverage::Changed };
+            if operator.runner.node.has_keyed_state() {
+                saved.removed.clone_from(&removed);
+            }
+            Ok((operator.runner.node.name.clone(), Snapshot::Keys(saved)))
+        };
+        self.operators().map(snapshot).collect()
     }
 
     /// Empties the reorder buffer at the end of the input. Its rows follow the last rows of `work`.

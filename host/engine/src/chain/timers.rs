@@ -4,6 +4,7 @@
 //! Other timers fire in calls to `wake`. The results of both kinds of call are then merged by rank.
 
 use std::collections::{BTreeMap, HashMap};
+use std::mem::take;
 
 use contextor_model::plan::StreamId;
 use contextor_model::plugin::{Answer, NO_TIME, NO_TIMER};
@@ -15,14 +16,16 @@ use crate::data::{
     Batch, Hidden, Key, Position, Rank, SlotKeys, TIE_OF_CLOCK, batch, first_rank, key, merge_ranked,
 };
 use crate::error::Result;
-use crate::operator::{Items, Output, Outputs, PluginRequest, PluginRunner, WorkItem, own_or_inherited};
+use crate::operator::{Output, Outputs, PluginRequest, PluginRunner, WorkItem, own_or_inherited};
 use crate::runtime::TimerQueue;
 
 /// About this many results are sorted at a time.
 const ROWS_PER_STEP: usize = 1 << 15;
 
 pub struct TimerOperator {
-    keys: SlotKeys,
+    pub keys: SlotKeys,
+    /// The slots whose timers have fired without a row. The operator takes them after each work item.
+    pub woken: Vec<u32>,
     /// When each slot's timer is due.
     due: Vec<i64>,
     pub timer_queue: TimerQueue,
@@ -36,6 +39,7 @@ impl Default for TimerOperator {
     fn default() -> Self {
         TimerOperator {
             keys: SlotKeys::default(),
+            woken: Vec::new(),
             due: Vec::new(),
             timer_queue: TimerQueue::default(),
             clock: i64::MIN,
@@ -70,7 +74,7 @@ impl TimerOperator {
         work: &mut WorkItem,
         output: &mut ChainOutput,
     ) -> Result {
-        self.open(std::mem::take(&mut work.opened));
+        self.open(take(&mut work.opened));
         if runner.node.timing.has_row_clock() {
             self.follow_rows(runner, work, output).await?;
         } else {
@@ -162,7 +166,7 @@ impl TimerOperator {
             true => (rows.times(), rows.times()),
             false => (rows.stream_times(), rows.arrivals()),
         };
-        let items = Items::of(&runner.call_for(&rows, rows.slots()));
+        let items = runner.items_of(&rows);
         let answer = runner.call(PluginRequest::Timed(items, clocks.into(), arrivals.into()), &rows)?;
         runner.meter.add_rows_in(answer.finished());
         work.rows = rest.after(answer.finished());
@@ -170,6 +174,7 @@ impl TimerOperator {
     }
 
     fn wake(&mut self, runner: &mut PluginRunner, items: &Batch, clocks: &[i64]) -> Result<Outputs> {
+        self.woken.extend(items.slots());
         let answer = runner.call(PluginRequest::Wake(items.slots().into(), clocks.into()), items)?;
         self.accept(runner, items, answer)
     }
@@ -208,12 +213,12 @@ impl TimerOperator {
         for emitted in &mut answer.outputs {
             if runner.node.timing.has_row_clock() {
                 // A timer's rows get the timer's time, but keep the position of the item that fired it.
-                let fired = std::mem::take(&mut emitted.fired);
+                let fired = take(&mut emitted.fired);
                 for table in
                     emitted.tables.iter_mut().filter(|table| table.ends.is_empty() && !fired.is_empty())
                 {
                     table.times.resize(fired.len(), NO_TIME);
-                    table.times = own_or_inherited(&table.times, fired.iter().copied());
+                    table.times = own_or_inherited(take(&mut table.times), fired.iter().copied());
                 }
             }
             // Whatever time the plugin claims, its rows must stay within the span that this call covers.

@@ -4,16 +4,19 @@
 //! slices. Each slice is an entry, with the slice's number in its name.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::convert::identity;
 use std::io;
+use std::mem::take;
 use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::snapshot::{Checkpoint, CheckpointHeader, KeySnapshot, OperatorSnapshot, Snapshot};
+use super::snapshot::{
+    Checkpoint, CheckpointHeader, Coverage, InputGateSnapshot, KeySnapshot, OperatorSnapshot, Snapshot,
+};
 use super::version_1;
 use crate::data::Key;
 use crate::error::StateFault;
@@ -46,15 +49,27 @@ enum Name<'a> {
 
 pub struct ChangelogBackend {
     changelog: Box<dyn Changelog>,
-    /// For each stored entry, a digest of its value and the number of the last checkpoint that had it.
-    kept: HashMap<Vec<u8>, (u128, u64)>,
+    /// The values that belong to no key. Every checkpoint has all of them, and writes those that differ.
+    parts: KnownValues,
+    /// The keys' values that have several slices.
+    long_keys: KnownValues,
+    /// All keys of each input gate, since they are one value.
+    gate_keys: HashMap<String, Vec<Key>>,
+    /// The updates of the next commit.
+    updates: Vec<ChangelogUpdate>,
     next_number: u64,
 }
 
-fn encode(format: u8, value: &impl Serialize, bytes: &mut Vec<u8>) -> io::Result<()> {
-    bytes.clear();
+/// A digest of each slice of a value.
+type Digests = Vec<u128>;
+
+/// By the name of the value's first slice.
+type KnownValues = HashMap<Vec<u8>, Digests>;
+
+fn encode(format: u8, value: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(32);
     bytes.push(format);
-    postcard::to_io(value, bytes).map(drop).map_err(io::Error::other)
+    postcard::to_extend(value, bytes).map_err(io::Error::other)
 }
 
 /// `upgrade` converts a value of version 1.
@@ -74,61 +89,66 @@ fn decode<'a, T: Deserialize<'a>>(format: u8, bytes: &'a [u8]) -> Result<T, Stat
     }
 }
 
-/// Finds the entries of one checkpoint that differ from the stored entries.
-struct Comparison<'a> {
-    kept: &'a mut HashMap<Vec<u8>, (u128, u64)>,
-    number: u64,
-    changes: Vec<ChangelogUpdate>,
-    name: Vec<u8>,
-    value: Vec<u8>,
+fn slice_name(name: &Name, number: usize) -> io::Result<Vec<u8>> {
+    encode(NAME_FORMAT, &(name, number as u32))
 }
 
-impl Comparison<'_> {
-    fn put(&mut self, name: Name, value: &impl Serialize) -> io::Result<()> {
-        encode(VALUE_FORMAT, value, &mut self.value)?;
-        for (slice, number) in self.value.chunks(SLICE_BYTES).zip(0u32..) {
-            encode(NAME_FORMAT, &(&name, number), &mut self.name)?;
-            let now = (xxh3_128(slice), self.number);
-            let before = match self.kept.get_mut(&self.name) {
-                Some(kept) => Some(std::mem::replace(kept, now)),
-                None => self.kept.insert(self.name.clone(), now),
-            };
-            if before.is_none_or(|(digest, _)| digest != now.0) {
-                self.changes.push((self.name.clone(), Some(slice.into())));
-            }
+/// Adds the updates that turn a value with the digests `before` into `value`. Returns the digests of `value`.
+fn update(
+    name: &Name,
+    before: &[u128],
+    value: &[u8],
+    updates: &mut Vec<ChangelogUpdate>,
+) -> io::Result<Digests> {
+    let digests: Digests = value.chunks(SLICE_BYTES).map(xxh3_128).collect();
+    for (number, slice) in value.chunks(SLICE_BYTES).enumerate() {
+        if before.get(number) != Some(&digests[number]) {
+            updates.push((slice_name(name, number)?, Some(slice.into())));
         }
-        Ok(())
     }
-
-    fn put_snapshot(&mut self, part: &str, snapshot: &Snapshot) -> io::Result<()> {
-        let operator = match snapshot {
-            Snapshot::Source(source) => return self.put(Name::Source(part), source),
-            Snapshot::InputGate(input_gate) => return self.put(Name::InputGate(part), input_gate),
-            Snapshot::Sink(sink) => return self.put(Name::Sink(part), sink),
-            Snapshot::Keys(operator) => operator,
-        };
-        let OperatorSnapshot { now, signature, global, latest_time, held_fields, .. } = operator;
-        self.put(Name::Node(part), &(now, signature, global, latest_time, held_fields))?;
-        // A key's LRU rank is left out, since a row of any other key would change it.
-        operator.keys.iter().try_for_each(|KeySnapshot { key, last_seen, plugin, timer, windows, order }| {
-            self.put(
-                Name::Key(part, key),
-                &(last_seen.map(|last_seen| last_seen.arrival), plugin, timer, windows, order),
-            )
-        })
+    for number in digests.len()..before.len() {
+        updates.push((slice_name(name, number)?, None));
     }
+    Ok(digests)
 }
 
 impl ChangelogBackend {
     /// Also returns the checkpoint that `entries` hold, or None if there are no entries.
     pub fn open(
         changelog: Box<dyn Changelog>,
-        entries: ChangelogEntries,
+        entries: &ChangelogEntries,
     ) -> Result<(Self, Option<Checkpoint>), StateFault> {
-        let found = (!entries.is_empty()).then(|| assemble(&entries)).transpose()?;
+        let found = (!entries.is_empty()).then(|| assemble(entries)).transpose()?;
         let next_number = found.as_ref().map_or(0, |found| found.header.number + 1);
-        let kept = entries.into_iter().map(|(name, value)| (name, (xxh3_128(&value), u64::MAX))).collect();
-        Ok((ChangelogBackend { changelog, kept, next_number }, found))
+        let (parts, long_keys, gate_keys, updates) = Default::default();
+        let mut backend = ChangelogBackend { changelog, parts, long_keys, gate_keys, updates, next_number };
+        for (first_name, first) in entries {
+            let (name, 0u32) = decode::<(Name, u32)>(NAME_FORMAT, first_name)? else { continue };
+            let known = match name {
+                Name::Key(..) if first.len() < SLICE_BYTES => continue,
+                Name::Key(..) => &mut backend.long_keys,
+                _ => &mut backend.parts,
+            };
+            let digests = whole(entries, &name, first).chunks(SLICE_BYTES).map(xxh3_128).collect();
+            known.insert(first_name.clone(), digests);
+        }
+        for (part, snapshot) in found.iter().flat_map(|found| &found.snapshots) {
+            if let Snapshot::InputGate(gate) = snapshot {
+                backend.gate_keys.insert(part.clone(), gate.keys.clone());
+            }
+        }
+        Ok((backend, found))
+    }
+
+    /// Makes the next commit delete the keys of all nodes but `kept`. `entries` are those that were opened.
+    pub fn delete_keys_but(&mut self, kept: &BTreeSet<&str>, entries: ChangelogEntries) {
+        for name in entries.into_keys() {
+            if matches!(decode(NAME_FORMAT, &name), Ok((Name::Key(node, _), 0u32..)) if !kept.contains(node))
+            {
+                self.long_keys.remove(&name);
+                self.updates.push((name, None));
+            }
+        }
     }
 
     pub fn next_number(&self) -> u64 {
@@ -136,34 +156,97 @@ impl ChangelogBackend {
     }
 
     /// Returns the time that encoding took, without the wait for the commit.
-    pub fn store<'a>(
+    pub fn store(
         &mut self,
         header: &CheckpointHeader,
-        snapshots: impl Iterator<Item = &'a (String, Snapshot)>,
+        snapshots: &[&(String, Snapshot)],
     ) -> io::Result<Duration> {
-        let (began, number, (changes, name, value)) = (Instant::now(), header.number, Default::default());
-        let mut comparison = Comparison { kept: &mut self.kept, number, changes, name, value };
-        comparison.put(Name::Header, header)?;
+        let (began, mut stored) = (Instant::now(), take(&mut self.parts));
+        self.put_part(Name::Header, header, &mut stored)?;
         for (part, snapshot) in snapshots {
-            comparison.put_snapshot(part, snapshot)?;
+            match snapshot {
+                Snapshot::Source(source) => self.put_part(Name::Source(part), source, &mut stored)?,
+                Snapshot::Sink(sink) => self.put_part(Name::Sink(part), sink, &mut stored)?,
+                Snapshot::InputGate(gate) => self.put_input_gate(part, gate, &mut stored)?,
+                Snapshot::Keys(operator) => {
+                    let OperatorSnapshot { now, signature, global, latest_time, held_fields, .. } = operator;
+                    let value = (now, signature, global, latest_time, held_fields);
+                    self.put_part(Name::Node(part), &value, &mut stored)?;
+                    self.put_keys(part, operator)?;
+                }
+            }
         }
-        let mut changes = comparison.changes;
-        changes.extend(self.kept.extract_if(|_, (_, seen)| *seen != number).map(|(name, _)| (name, None)));
+        for (first_name, digests) in &stored {
+            let (name, _): (Name, u32) = decode(NAME_FORMAT, first_name).map_err(io::Error::other)?;
+            update(&name, digests, &[], &mut self.updates)?;
+        }
         let effort = began.elapsed();
-        self.changelog.commit(changes)?;
-        self.next_number = number + 1;
+        self.changelog.commit(take(&mut self.updates))?;
+        self.next_number = header.number + 1;
         Ok(effort)
+    }
+
+    /// `stored` has the entries of the last checkpoint that this one has not had yet.
+    fn put_part(&mut self, name: Name, value: &impl Serialize, stored: &mut KnownValues) -> io::Result<()> {
+        let first_name = slice_name(&name, 0)?;
+        let before =
+            stored.remove(&first_name).or_else(|| self.parts.remove(&first_name)).unwrap_or_default();
+        let digests = update(&name, &before, &encode(VALUE_FORMAT, value)?, &mut self.updates)?;
+        self.parts.insert(first_name, digests);
+        Ok(())
+    }
+
+    fn put_input_gate(
+        &mut self,
+        part: &str,
+        gate: &InputGateSnapshot,
+        stored: &mut KnownValues,
+    ) -> io::Result<()> {
+        let mut keys = self.gate_keys.remove(part).unwrap_or_default();
+        match gate.coverage {
+            Coverage::All => keys.clone_from(&gate.keys),
+            Coverage::Changed => keys.extend_from_slice(&gate.keys),
+            Coverage::Stored => {}
+        }
+        self.put_part(Name::InputGate(part), &(&gate.waiting, &gate.last_broadcasts, &keys), stored)?;
+        self.gate_keys.insert(part.into(), keys);
+        Ok(())
+    }
+
+    fn put_keys(&mut self, part: &str, operator: &OperatorSnapshot) -> io::Result<()> {
+        if operator.coverage == Coverage::Stored {
+            return Ok(());
+        }
+        for key in &operator.removed {
+            self.put_key(Name::Key(part, key), None)?;
+        }
+        for KeySnapshot { key, last_seen, plugin, timer, windows, order } in &operator.keys {
+            let value = (last_seen.map(|last_seen| last_seen.arrival), plugin, timer, windows, order);
+            self.put_key(Name::Key(part, key), Some(encode(VALUE_FORMAT, &value)?))?;
+        }
+        Ok(())
+    }
+
+    fn put_key(&mut self, name: Name, value: Option<Vec<u8>>) -> io::Result<()> {
+        let first_name = slice_name(&name, 0)?;
+        let before = if self.long_keys.is_empty() { None } else { self.long_keys.remove(&first_name) };
+        if before.is_none() && value.as_ref().is_none_or(|value| value.len() <= SLICE_BYTES) {
+            self.updates.push((first_name, value));
+            return Ok(());
+        }
+        let digests =
+            update(&name, &before.unwrap_or_default(), &value.unwrap_or_default(), &mut self.updates)?;
+        if digests.len() > 1 {
+            self.long_keys.insert(first_name, digests);
+        }
+        Ok(())
     }
 }
 
 fn whole<'a>(entries: &ChangelogEntries, name: &Name, first: &'a [u8]) -> Cow<'a, [u8]> {
-    let (mut value, mut entry) = (Cow::from(first), Vec::new());
-    for number in (1u32..).take_while(|_| first.len() == SLICE_BYTES) {
-        let Some(slice) =
-            encode(NAME_FORMAT, &(name, number), &mut entry).ok().and_then(|()| entries.get(&entry))
-        else {
-            break;
-        };
+    let mut value = Cow::from(first);
+    for number in (1..).take_while(|_| first.len() == SLICE_BYTES) {
+        let Some(slice) = slice_name(name, number).ok().and_then(|name| entries.get(&name)) else { break };
         value.to_mut().extend(slice);
     }
     value
@@ -205,14 +288,27 @@ fn assemble(entries: &ChangelogEntries) -> Result<Checkpoint, StateFault> {
     }
     for (part, (now, signature, global, latest_time, held_fields)) in nodes {
         let mut keys = keys.remove(part).unwrap_or_default();
+        // The entries have no ranks. Keys that arrived at the same time are ranked by their bytes.
+        if keys.iter().any(|saved| saved.last_seen.is_some()) {
+            keys.sort_unstable_by(|one, other| one.key.cmp(&other.key));
+        }
         let mut by_arrival: Vec<&mut LastSeen> =
             keys.iter_mut().filter_map(|key| key.last_seen.as_mut()).collect();
-        by_arrival.sort_unstable_by_key(|last_seen| last_seen.arrival);
+        by_arrival.sort_by_key(|last_seen| last_seen.arrival);
         by_arrival.into_iter().zip(0..).for_each(|(last_seen, rank)| last_seen.rank = rank);
         snapshots.push((
             part.into(),
-            Snapshot::Keys(OperatorSnapshot { now, signature, global, latest_time, held_fields, keys }),
+            Snapshot::Keys(OperatorSnapshot {
+                now,
+                signature,
+                global,
+                latest_time,
+                held_fields,
+                keys,
+                ..Default::default()
+            }),
         ));
     }
+    snapshots.iter_mut().for_each(|(_, snapshot)| snapshot.set_coverage(Coverage::Stored));
     Ok(Checkpoint { header: header.filter(|_| keys.is_empty()).ok_or(StateFault::Damaged)?, snapshots })
 }

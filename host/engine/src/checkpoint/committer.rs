@@ -7,7 +7,7 @@ use std::time::Duration;
 use contextor_model::connector::Offset;
 use tokio::sync::watch;
 
-use super::snapshot::{Checkpoint, Snapshot};
+use super::snapshot::Snapshot;
 use super::store::CheckpointStore;
 use crate::error::Error;
 use crate::event_time::sort;
@@ -40,10 +40,8 @@ impl CheckpointCommitter {
         }
         self.dead_letters.iter().for_each(|letters| letters.sync());
         if let Some(store) = &mut self.store {
-            let header = store.header_for(number);
-            let (checkpoint, mut disk_full) =
-                (Checkpoint { header, snapshots: snapshots.clone() }, DiskFull::default());
-            while let Err(error) = store.save(&checkpoint).map(|spent| effort = spent) {
+            let (header, mut disk_full) = (store.header_for(number), DiskFull::default());
+            while let Err(error) = store.save(&header, &snapshots).map(|spent| effort = spent) {
                 if *self.stop.borrow() || !disk_full.is_retryable(&error, "a checkpoint") {
                     return Err(store.failure(error));
                 }

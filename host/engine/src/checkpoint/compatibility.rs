@@ -6,12 +6,12 @@ use std::path::Path;
 use contextor_model::plan::Plan;
 
 use super::signature::{Signature, Signatures};
-use super::snapshot::{Checkpoint, Snapshot};
+use super::snapshot::{Checkpoint, Coverage, Snapshot};
 
 /// Moves the snapshot of a renamed sink to its new name, so that the sink does not begin its file anew.
 pub fn follow_renamed_sinks(checkpoint: &mut Checkpoint, new: &Signatures) {
     let old = &mut checkpoint.header.signatures;
-    for (name, _) in checkpoint.snapshots.iter_mut().filter(|(name, _)| !new.contains_key(name)) {
+    for (name, snapshot) in checkpoint.snapshots.iter_mut().filter(|(name, _)| !new.contains_key(name)) {
         let Some(before) = old.get(name).filter(|before| before.file.is_some()).cloned() else { continue };
         let is_successor = |(name, now): &(&String, &Signature)| {
             now.file == before.file && old.get(*name).is_none_or(|it| *it == before)
@@ -19,6 +19,7 @@ pub fn follow_renamed_sinks(checkpoint: &mut Checkpoint, new: &Signatures) {
         if let Some((successor, _)) = new.iter().find(is_successor) {
             old.insert(successor.clone(), before);
             *name = successor.clone();
+            snapshot.set_coverage(Coverage::All);
         }
     }
 }
@@ -77,7 +78,9 @@ pub fn drop_incompatible(checkpoint: &mut Checkpoint, new: &Signatures) {
                 [&mut input_gate.waiting, &mut input_gate.last_broadcasts]
                     .into_iter()
                     .for_each(|rows| rows.retain(|(input, _)| new.inputs.contains(input)));
-                input_gate.keys.retain(|_| old.aspects == new.aspects);
+                if old.aspects != new.aspects {
+                    (input_gate.keys, input_gate.coverage) = (Vec::new(), Coverage::All);
+                }
             }
             Snapshot::Sink(sink) => {
                 sink.rows.take_if(|_| !fits);

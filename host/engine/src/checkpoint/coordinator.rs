@@ -11,12 +11,12 @@ use tokio::time::{Instant, sleep_until};
 
 use super::committer::CheckpointCommitter;
 use super::handle::{CheckpointHandle, CheckpointProgress, CheckpointTrigger, TaskMessage};
-use super::snapshot::Snapshots;
+use super::snapshot::{Coverage, Snapshot, Snapshots};
 use super::store::CheckpointStore;
 use crate::error::{Result, TaskError};
 use crate::runtime::{Meter, SwapSignal, tasks};
 
-/// Checkpoints are at least this many times as far apart as one takes to write, so a large state is saved less often.
+/// Checkpoints are at least this many times as far apart as one takes to write, so many changes are saved less often.
 const TIME_PER_WRITE: u32 = 10;
 
 /// While the run is idle, the coordinator wakes only once in this many intervals.
@@ -35,6 +35,19 @@ impl Acknowledgements {
     fn current(&self) -> Option<&Snapshots> {
         self.at_barrier.as_ref().or(self.last.as_ref())
     }
+
+    /// The current snapshots are committed. If they are the final ones, later checkpoints do not write their keys again.
+    fn on_commit(&mut self, is_stored: bool) {
+        if self.at_barrier.take().is_some() || !is_stored {
+            return;
+        }
+        for (_, snapshot) in self.last.iter_mut().flatten() {
+            snapshot.set_coverage(Coverage::Stored);
+            if let Snapshot::Keys(operator) = snapshot {
+                (operator.keys, operator.removed) = Default::default();
+            }
+        }
+    }
 }
 
 pub struct Coordinator {
@@ -52,7 +65,11 @@ impl Coordinator {
     pub fn new(number: Option<u64>, swap: Option<SwapSignal>) -> Self {
         let (sender, messages) = mpsc::unbounded_channel();
         let before = number.unwrap_or(0);
-        let progress = watch::Sender::new(CheckpointProgress { triggered: before, complete: before });
+        let progress = watch::Sender::new(CheckpointProgress {
+            triggered: before,
+            complete: before,
+            needs_all_keys: false,
+        });
         let (is_idle, acks) = Default::default();
         Coordinator { sender, messages, progress, is_idle, is_stateful: number.is_some(), acks, swap }
     }
@@ -143,12 +160,14 @@ impl Coordinator {
         let committing = move || -> Result<_> {
             let effort = committer
                 .commit(number, acks.iter().filter_map(Acknowledgements::current).flatten().collect())?;
-            acks.iter_mut().for_each(|acks| acks.at_barrier = None);
+            acks.iter_mut().for_each(|acks| acks.on_commit(committer.store.is_some()));
             Ok(((committer, effort), acks))
         };
-        let committed;
+        let committed: (CheckpointCommitter, _);
         (committed, self.acks) = tasks::blocking(&tokio::runtime::Handle::current(), committing).await?;
-        self.progress.send_modify(|progress| progress.complete = number);
+        let needs_all_keys = committed.0.store.as_ref().is_some_and(CheckpointStore::needs_all_keys);
+        self.progress
+            .send_modify(|progress| (progress.complete, progress.needs_all_keys) = (number, needs_all_keys));
         Ok(committed)
     }
 }

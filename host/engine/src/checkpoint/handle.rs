@@ -27,6 +27,8 @@ pub enum TaskMessage {
 pub struct CheckpointProgress {
     pub triggered: u64,
     pub complete: u64,
+    /// The store has lost keys, so snapshots should list all keys.
+    pub needs_all_keys: bool,
 }
 
 pub struct CheckpointHandle {
@@ -46,6 +48,11 @@ impl CheckpointHandle {
     /// Whether snapshots are stored. Otherwise barriers only tell sources what has been delivered.
     pub fn is_stateful(&self) -> bool {
         self.is_stateful
+    }
+
+    /// Whether the next snapshot should list the keys that have not changed, too.
+    pub fn needs_all_keys(&self) -> bool {
+        self.progress.borrow().needs_all_keys
     }
 
     pub fn may_swap(&self) -> bool {
@@ -125,7 +132,7 @@ impl Drop for CheckpointHandle {
     }
 }
 
-/// Requests checkpoints, and contributes no snapshot to them.
+/// Requests and watches checkpoints, and contributes no snapshot to them.
 #[derive(Clone)]
 pub struct CheckpointTrigger {
     pub(super) messages: mpsc::UnboundedSender<TaskMessage>,
@@ -133,6 +140,11 @@ pub struct CheckpointTrigger {
 }
 
 impl CheckpointTrigger {
+    /// See [`CheckpointHandle::needs_all_keys`].
+    pub fn needs_all_keys(&self) -> bool {
+        self.progress.borrow().needs_all_keys
+    }
+
     /// Resolves once a checkpoint that began after this call is on disk.
     pub async fn checkpoint(mut self) {
         let triggered = self.progress.borrow().triggered;

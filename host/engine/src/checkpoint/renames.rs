@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::signature::{ORDER_OF_INPUTS, Signature, Signatures};
-use super::snapshot::{Checkpoint, Snapshot};
+use super::snapshot::{Checkpoint, Coverage, Snapshot};
 
 /// Returns a map from old names to new names. A removed node and an added node are the same if they read the same
 /// streams, their state is compatible, and neither has a second such match.
@@ -31,6 +31,7 @@ pub fn follow_renamed_nodes(
         for (name, snapshot) in snapshots.iter_mut() {
             if name == before {
                 name.clone_from(now);
+                snapshot.set_coverage(Coverage::All);
             }
             if let Snapshot::InputGate(input_gate) = snapshot {
                 let layouts = input_gate.waiting.iter_mut().chain(&mut input_gate.last_broadcasts);

@@ -42,6 +42,18 @@ pub enum Snapshot {
     Sink(SinkSnapshot),
 }
 
+/// Which of a part's keys a snapshot lists.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Coverage {
+    /// All keys. They replace the stored keys.
+    #[default]
+    All,
+    /// The keys that have changed since the last checkpoint.
+    Changed,
+    /// The store has the snapshot's keys already, under the part's present name.
+    Stored,
+}
+
 /// Each batch is filed under the layout of its input.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct InputGateSnapshot {
@@ -50,6 +62,8 @@ pub struct InputGateSnapshot {
     /// The last row of each broadcast input. `keys` are all the keys that such a row goes to.
     pub last_broadcasts: Vec<(String, Batch)>,
     pub keys: Vec<Key>,
+    #[serde(skip)]
+    pub coverage: Coverage,
 }
 
 impl InputGateSnapshot {
@@ -88,7 +102,7 @@ impl SourceSnapshot {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct OperatorSnapshot {
     /// The stream clock.
     pub now: i64,
@@ -101,12 +115,17 @@ pub struct OperatorSnapshot {
     /// The fields of the rows in the node's reorder buffer.
     pub held_fields: Vec<Field>,
     pub keys: Vec<KeySnapshot>,
+    /// The keys that were removed since the last checkpoint. A key that has come back since is in `keys` too.
+    #[serde(skip)]
+    pub removed: Vec<Key>,
+    #[serde(skip)]
+    pub coverage: Coverage,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct KeySnapshot {
     pub key: Key,
-    /// None unless the node has `state_ttl` or `max_keys`.
+    /// None unless the node removes keys that are silent.
     pub last_seen: Option<LastSeen>,
     /// The plugin's state for this key, if its scope is keyed.
     pub plugin: Option<Vec<u8>>,
@@ -125,6 +144,44 @@ pub struct SinkSnapshot {
     pub offset: Option<Offset>,
     /// The rows not yet written. An exactly-once sink commits them under `number`, unless it has done so already.
     pub rows: Option<Batch>,
+}
+
+impl Snapshot {
+    pub fn coverage(&self) -> Coverage {
+        match self {
+            Snapshot::InputGate(InputGateSnapshot { coverage, .. })
+            | Snapshot::Keys(OperatorSnapshot { coverage, .. }) => *coverage,
+            Snapshot::Source(_) | Snapshot::Sink(_) => Coverage::Stored,
+        }
+    }
+
+    pub fn set_coverage(&mut self, new: Coverage) {
+        if let Snapshot::InputGate(InputGateSnapshot { coverage, .. })
+        | Snapshot::Keys(OperatorSnapshot { coverage, .. }) = self
+        {
+            *coverage = new;
+        }
+    }
+
+    pub fn without_keys(&self) -> Snapshot {
+        match self {
+            Snapshot::Source(source) => Snapshot::Source(source.clone()),
+            Snapshot::Sink(sink) => Snapshot::Sink(sink.clone()),
+            Snapshot::InputGate(gate) => Snapshot::InputGate(InputGateSnapshot {
+                waiting: gate.waiting.clone(),
+                last_broadcasts: gate.last_broadcasts.clone(),
+                ..InputGateSnapshot::default()
+            }),
+            Snapshot::Keys(operator) => Snapshot::Keys(OperatorSnapshot {
+                now: operator.now,
+                signature: operator.signature.clone(),
+                global: operator.global.clone(),
+                latest_time: operator.latest_time,
+                held_fields: operator.held_fields.clone(),
+                ..OperatorSnapshot::default()
+            }),
+        }
+    }
 }
 
 impl Checkpoint {

@@ -2,16 +2,17 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use contextor_model::connector::Recovery;
-use contextor_model::plan::{Part, Plan};
+use contextor_model::plan::{NodePlan, Part, Plan};
 use contextor_model::time::{SECOND, timestamp, wall_clock};
 use contextor_model::wording::counted;
 
 use super::changelog::{Changelog, ChangelogBackend, ChangelogEntries};
 use super::directory::StateDirectory;
 use super::signature::{self, Signatures};
-use super::snapshot::{Checkpoint, CheckpointHeader};
+use super::snapshot::{Checkpoint, CheckpointHeader, Coverage};
 use super::store::{Backend, CheckpointStore};
 use super::{compatibility, renames};
 use crate::error::Error;
@@ -61,7 +62,8 @@ impl RestoredState {
                 format!("Resuming from checkpoint {number} in {location}, taken at {taken_at}")
             }
         };
-        let mut state = RestoredState::of(Backend::Directory(directory), options.directory.clone(), found);
+        let mut state =
+            RestoredState::of(Backend::Directory(Box::new(directory)), options.directory.clone(), found);
         (state.store.spool_bytes, state.pending.log_lines) = (options.spool_bytes, vec![log_lines]);
         let signatures = signature::signatures(plan);
         state.follow_renamed_nodes(&signatures, &options.resets);
@@ -81,7 +83,7 @@ impl RestoredState {
         changelog: Box<dyn Changelog>,
         entries: ChangelogEntries,
     ) -> Result<Self, Error> {
-        let opened = ChangelogBackend::open(changelog, entries);
+        let opened = ChangelogBackend::open(changelog, &entries);
         let (backend, found) = opened.map_err(|fault| Error::State { directory: location.into(), fault })?;
         let mut state = RestoredState::of(Backend::Changelog(backend), location.into(), found);
         let signatures = signature::signatures(plan);
@@ -89,6 +91,14 @@ impl RestoredState {
         compatibility::drop_removed(&mut state.checkpoint, &signatures);
         state.adapt_to(plan, &[])?;
         state.pending.log_lines.clear();
+        let keeps_keys = |(_, node): &(usize, &Arc<NodePlan>)| {
+            node.has_keyed_state()
+                && state.checkpoint.keys(&node.name).any(|it| it.coverage == Coverage::Stored)
+        };
+        let kept = plan.nodes().filter(keeps_keys).map(|(_, node)| &*node.name).collect();
+        if let Backend::Changelog(backend) = &mut state.store.backend {
+            backend.delete_keys_but(&kept, entries);
+        }
         Ok(state)
     }
 
@@ -146,6 +156,8 @@ impl RestoredState {
         self.checkpoint.snapshots.retain(|(name, _)| !self.pending.resets.contains(name));
         self.pending.is_changed |=
             !self.pending.resets.is_empty() || old.resets != resets || old.signatures != signatures;
+        self.pending.is_changed |=
+            self.checkpoint.snapshots.iter().any(|(_, snapshot)| snapshot.coverage() != Coverage::Stored);
         self.store.header = CheckpointHeader { resets: resets.into(), signatures, ..old };
         self.describe_offsets(plan)
     }
@@ -155,7 +167,7 @@ impl RestoredState {
         let header = &mut self.checkpoint.header;
         if header.resets.extract_if(.., |name| !resets.contains(name)).count() > 0 {
             header.number = self.store.next_number();
-            self.store.save(&self.checkpoint).map_err(|error| self.store.failure(error))?;
+            self.store.save_adapted(&mut self.checkpoint)?;
         }
         Ok(())
     }
@@ -206,7 +218,7 @@ impl PendingChanges {
         self.resets.iter().try_for_each(|name| store.discard_spool(name))?;
         if self.is_changed {
             checkpoint.header = store.header_for(store.next_number());
-            store.save(checkpoint).map_err(|error| store.failure(error))?;
+            store.save_adapted(checkpoint)?;
         }
         store.refill_reserve();
         self.log_lines.iter().for_each(|line| tracing::info!("{line}"));

@@ -1,23 +1,21 @@
 //! Where a run keeps its checkpoints.
 
-use std::borrow::Borrow;
 use std::io;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use contextor_model::time::wall_clock;
 use contextor_model::wording::counted;
-use serde::Serialize;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::changelog::ChangelogBackend;
 use super::directory::StateDirectory;
-use super::snapshot::{Checkpoint, CheckpointHeader, Snapshot, SourceSnapshot};
+use super::snapshot::{Checkpoint, CheckpointHeader, Coverage, Snapshot, SourceSnapshot};
 use crate::error::{Error, StateFault};
 use crate::storage::{Spool, SpoolCursor};
 
 pub enum Backend {
-    Directory(StateDirectory),
+    Directory(Box<StateDirectory>),
     Changelog(ChangelogBackend),
 }
 
@@ -46,15 +44,26 @@ impl CheckpointStore {
     /// Returns the time that storing the checkpoint cost this machine.
     pub(super) fn save(
         &mut self,
-        checkpoint: &Checkpoint<impl Serialize + Borrow<(String, Snapshot)>>,
+        header: &CheckpointHeader,
+        snapshots: &[&(String, Snapshot)],
     ) -> io::Result<Duration> {
-        let began = Instant::now();
         match &mut self.backend {
-            Backend::Directory(directory) => directory.store(checkpoint).map(|()| began.elapsed()),
-            Backend::Changelog(backend) => {
-                backend.store(&checkpoint.header, checkpoint.snapshots.iter().map(Borrow::borrow))
-            }
+            Backend::Directory(directory) => directory.store(header, snapshots),
+            Backend::Changelog(backend) => backend.store(header, snapshots),
         }
+    }
+
+    /// Stores a checkpoint that was loaded from this store, and has been adapted since.
+    pub(super) fn save_adapted(&mut self, checkpoint: &mut Checkpoint) -> Result<(), Error> {
+        let snapshots = Vec::from_iter(&checkpoint.snapshots);
+        self.save(&checkpoint.header, &snapshots).map_err(|error| self.failure(error))?;
+        checkpoint.snapshots.iter_mut().for_each(|(_, snapshot)| snapshot.set_coverage(Coverage::Stored));
+        Ok(())
+    }
+
+    /// Whether the next checkpoint should have all keys, and not only those that change.
+    pub(super) fn needs_all_keys(&self) -> bool {
+        matches!(&self.backend, Backend::Directory(directory) if directory.needs_all_keys())
     }
 
     /// Returns the header of a checkpoint that is taken now.

@@ -72,7 +72,7 @@ fn keys(Keys { now, signature, global, keys }: Keys) -> OperatorSnapshot {
         order: None,
     };
     let keys = keys.into_iter().map(upgraded).collect();
-    OperatorSnapshot { now, signature, global, latest_time: i64::MIN, held_fields: Vec::new(), keys }
+    OperatorSnapshot { now, signature, global, latest_time: i64::MIN, keys, ..OperatorSnapshot::default() }
 }
 
 pub fn windows(panes: Option<PanesSnapshot>) -> Option<Box<WindowsSnapshot>> {

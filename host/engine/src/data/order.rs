@@ -123,8 +123,7 @@ fn sorted<K: Ord>(batch: &Batch, key: impl Fn(usize) -> K) -> Result<Batch> {
 
 /// Counts the leading rows of input `input` that come no later than `limit`, a position and the index of its input.
 pub fn rows_up_to(batch: &Batch, input: usize, limit: (Position, usize)) -> usize {
-    let position = positions(batch);
-    leading(batch.len(), |row| (position(row), input) <= limit)
+    leading(batch.len(), |row| (position_at(batch, row), input) <= limit)
 }
 
 pub fn rows_up_to_rank(batch: &Batch, limit: Rank<&[u8]>) -> usize {
@@ -146,7 +145,8 @@ pub fn last_rank(batch: &Batch) -> Rank<&[u8]> {
 }
 
 pub fn position_at(batch: &Batch, row: usize) -> Position {
-    positions(batch)(row)
+    let (now, sequence) = batch.position(row);
+    Position { now, sequence }
 }
 
 /// Moves rows to `position`, for when the frontier has already passed their own positions.

@@ -31,19 +31,8 @@ impl InputAdapter {
     ) -> Self {
         let stream = &plan.streams[inputs[input_index]];
         let find = |field: &Field| index_of(stream.fields(), &field.name).ok_or(field.kind);
-        let columns = if requirements.side_by_side {
-            let all = inputs
-                .iter()
-                .enumerate()
-                .flat_map(|(input, id)| plan.streams[*id].fields().iter().map(move |field| (input, field)));
-            Some(
-                all.map(|(input, field)| if input == input_index { find(field) } else { Err(field.kind) })
-                    .collect(),
-            )
-        } else {
-            (input_index > 0 && stream.is_rows())
-                .then(|| plan.streams[inputs[0]].fields().iter().map(find).collect())
-        };
+        let columns = (input_index > 0 && stream.is_rows() && !requirements.side_by_side)
+            .then(|| plan.streams[inputs[0]].fields().iter().map(find).collect());
         InputAdapter {
             columns,
             rekey: requirements.rekey.map(|key| key.iter().flat_map(find).collect()),

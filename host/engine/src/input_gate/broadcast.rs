@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 
 use crate::channel::Message;
+use crate::checkpoint::Coverage;
 use crate::data::{Batch, Hidden, Key, key, position_at};
 use crate::error::Result;
 
@@ -13,11 +14,21 @@ pub struct Broadcaster {
     /// Whether each input is broadcast.
     pub inputs: Vec<bool>,
     pub keys: BTreeSet<Key>,
+    /// The keys that are new since the last checkpoint. None if the next snapshot must list all keys.
+    pub new_keys: Option<Vec<Key>>,
     /// The last row of each broadcast input that has had one.
     pub last: Vec<Batch>,
 }
 
 impl Broadcaster {
+    /// Returns the keys for a snapshot.
+    pub fn take_keys(&mut self, needs_all: bool) -> (Vec<Key>, Coverage) {
+        match self.new_keys.replace(Vec::new()).filter(|_| !needs_all) {
+            Some(new_keys) => (new_keys, Coverage::Changed),
+            None => (self.keys.iter().cloned().collect(), Coverage::All),
+        }
+    }
+
     /// Expands the leading rows, to about `max_rows` or by at least one broadcast row. The other rows go to `rest`.
     pub fn expand_some(
         &mut self,
@@ -67,6 +78,7 @@ impl Broadcaster {
                 continue;
             }
             if self.keys.insert(key.clone()) {
+                self.new_keys.iter_mut().for_each(|new_keys| new_keys.push(key.clone()));
                 made.extend(last.iter().map(|shared| (*shared, row, key.clone())));
             }
             made.push((row, row, key));

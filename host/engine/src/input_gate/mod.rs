@@ -2,6 +2,7 @@
 
 mod adapter;
 mod broadcast;
+mod side_by_side;
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -9,13 +10,14 @@ use std::task::Poll;
 
 use contextor_model::Field;
 use contextor_model::edge::Grouping;
-use contextor_model::plan::{Part, Plan};
+use contextor_model::plan::{Part, Plan, StreamId};
 use tokio::sync::mpsc;
 
 use self::adapter::InputAdapter;
 use self::broadcast::Broadcaster;
+use self::side_by_side::SideBySide;
 use crate::channel::{Message, OutputGate, Receiver, Signal, buffer};
-use crate::checkpoint::{CheckpointHandle, InputGateSnapshot, Snapshot, layout_of};
+use crate::checkpoint::{CheckpointHandle, Coverage, InputGateSnapshot, Snapshot, layout_of};
 use crate::data::{Batch, BatchQueue, Hidden, Position, example, merge_streams, repositioned, rows_up_to};
 use crate::error::{Result, TaskError};
 use crate::runtime::{Meter, SetAside};
@@ -38,6 +40,7 @@ pub struct InputRequirements<'a> {
 
 pub struct InputGate {
     channels: Vec<InputChannel>,
+    side_by_side: Option<SideBySide>,
     broadcaster: Option<Broadcaster>,
     /// Rows that were released, but have more broadcast copies to make than one batch should hold.
     unexpanded: Option<Message>,
@@ -137,13 +140,17 @@ impl InputGate {
         let broadcaster = broadcast.contains(&true).then(|| Broadcaster {
             inputs: broadcast,
             keys: Default::default(),
+            new_keys: None,
             last: Vec::new(),
         });
+        let kinds = |input: &StreamId| plan.streams[*input].fields().iter().map(|field| field.kind).collect();
+        let side_by_side = requirements.side_by_side.then(|| SideBySide(inputs.iter().map(kinds).collect()));
         // Rows that an earlier plan left waiting are counted again when they are restored.
         meter.dequeue(meter.rows_queued() as usize);
         let meter = meter.clone();
         InputGate {
             channels,
+            side_by_side,
             broadcaster,
             unexpanded: None,
             frontier: Position::START,
@@ -160,8 +167,9 @@ impl InputGate {
         reader: &str,
         saved: Option<&InputGateSnapshot>,
     ) {
+        let is_stateful = checkpoints.is_stateful();
         self.checkpoints = Some((checkpoints, reader.into()));
-        let Some(InputGateSnapshot { waiting, last_broadcasts, keys }) = saved else { return };
+        let Some(InputGateSnapshot { waiting, last_broadcasts, keys, coverage }) = saved else { return };
         for (index, channel) in self.channels.iter_mut().enumerate() {
             let own = |saved: &[(String, Batch)]| {
                 saved.iter().find(|(layout, _)| *layout == channel.layout).map(|(_, rows)| rows.clone())
@@ -170,11 +178,18 @@ impl InputGate {
             waiting.iter().for_each(|rows| self.meter.enqueue(rows.len()));
             channel.waiting.extend(waiting);
             if let Some(broadcaster) = self.broadcaster.as_mut().filter(|it| it.inputs[index]) {
-                broadcaster.last.extend(last.clone().map(|row| channel.adapter.adapt(row)));
+                let row = last.clone().map(|row| channel.adapter.adapt(row));
+                broadcaster.last.extend(row.map(|row| match &self.side_by_side {
+                    Some(side_by_side) => side_by_side.alone(index, &row),
+                    None => row,
+                }));
                 channel.last_broadcast = last;
             }
         }
-        self.broadcaster.iter_mut().for_each(|broadcaster| broadcaster.keys.extend(keys.iter().cloned()));
+        if let Some(broadcaster) = &mut self.broadcaster {
+            broadcaster.keys.extend(keys.iter().cloned());
+            broadcaster.new_keys = (is_stateful && *coverage == Coverage::Stored).then(Vec::new);
+        }
     }
 
     /// Whether no message is waiting just now.
@@ -225,7 +240,7 @@ impl InputGate {
         let (frontier, slowest) = reached.clone().min().ok_or(TaskError::Disconnected)?;
         let limit = reached.max().filter(|_| self.must_flush(slowest)).unwrap_or((frontier, slowest));
         let frontier = limit.0;
-        let mut released = Vec::new();
+        let mut released: Vec<Vec<Batch>> = Vec::new();
         for (index, channel) in self.channels.iter_mut().enumerate() {
             let mut own = Vec::new();
             channel.waiting.release(|batch| rows_up_to(batch, index, limit), &mut own);
@@ -234,9 +249,10 @@ impl InputGate {
             {
                 channel.last_broadcast = rows.after(rows.len() - 1);
             }
-            released.extend(own.into_iter().map(|batch| channel.adapter.adapt(batch)));
+            released.push(own.into_iter().map(|batch| channel.adapter.adapt(batch)).collect());
         }
-        self.meter.dequeue(released.iter().map(Batch::len).sum());
+        let released_rows = released.iter().flatten().map(Batch::len).sum();
+        self.meter.dequeue(released_rows);
         let count = |channels: &[InputChannel], state| {
             channels.iter().filter(|channel| channel.state == state).count()
         };
@@ -260,11 +276,15 @@ impl InputGate {
         } else {
             None
         };
-        if released.is_empty() && signal.is_none() && frontier == self.frontier {
+        if released_rows == 0 && signal.is_none() && frontier == self.frontier {
             return Ok(None);
         }
         self.frontier = frontier;
-        let rows = if self.channels.len() == 1 { Batch::concat(released)? } else { merge_streams(released)? };
+        let rows = match &self.side_by_side {
+            Some(side_by_side) => side_by_side.merge(released)?,
+            None if released.len() == 1 => Batch::concat(released.swap_remove(0))?,
+            None => merge_streams(released.into_iter().flatten().collect())?,
+        };
         Ok(Some(Message { rows, frontier, signal }))
     }
 
@@ -278,7 +298,11 @@ impl InputGate {
                     .last_broadcasts
                     .extend(channel.last_broadcast.clone().map(|row| (channel.layout.clone(), row)));
             }
-            saved.keys.extend(self.broadcaster.iter().flat_map(|broadcaster| &broadcaster.keys).cloned());
+            if let Some(broadcaster) = &mut self.broadcaster {
+                // The next plan restores this gate from its last snapshot.
+                let needs_all = checkpoints.needs_all_keys() || checkpoints.may_swap() && signal.is_last();
+                (saved.keys, saved.coverage) = broadcaster.take_keys(needs_all);
+            }
         }
         if signal.is_last() && !checkpoints.is_swapping() {
             self.meter.add_rows_held(saved.waiting.iter().map(|(_, rows)| rows.len()).sum());

@@ -10,7 +10,7 @@ pub use self::containment::{FinishedWindows, Items, Partial, PluginRequest, Reco
 pub use self::nested::{START, bound, bounds_column};
 pub use self::partitioner::{Partitioner, Target};
 pub use self::runner::{Outputs, PluginRunner, own_or_inherited};
-pub use self::work_item::{ActiveKey, LastSeen, RemovedKey, WorkItem};
+pub use self::work_item::{ActiveKey, KeyChanges, LastSeen, RemovedKey, WorkItem};
 use crate::data::{Key, Rank};
 use crate::error::Result;
 

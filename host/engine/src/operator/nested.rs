@@ -9,9 +9,9 @@ use arrow_array::types::{Int64Type, TimestampNanosecondType};
 use arrow_array::{Array, ArrayRef, ListArray, StructArray, TimestampNanosecondArray};
 use arrow_buffer::{OffsetBuffer, ScalarBuffer};
 use arrow_schema::Field;
-use contextor_model::plugin::{CallTable, EmittedTable, Layout};
+use contextor_model::plugin::EmittedTable;
 
-use super::own_or_inherited;
+use super::{Items, own_or_inherited};
 use crate::data::{Batch, batch};
 use crate::error::Result;
 
@@ -29,7 +29,7 @@ pub fn nest(table: EmittedTable, window_times: &[i64]) -> Result<ArrayRef> {
         OffsetBuffer::new([0].into_iter().chain(table.ends.iter().map(|end| end.cast_signed())).collect());
     let inherited =
         offsets.lengths().zip(window_times).flat_map(|(rows, time)| std::iter::repeat_n(*time, rows));
-    let times = batch::times(own_or_inherited(&table.times, inherited));
+    let times = batch::times(own_or_inherited(table.times, inherited));
     let columns: Vec<ArrayRef> = [times].into_iter().chain(table.columns).collect();
     let fields = columns.iter().map(|column| Field::new("", column.data_type().clone(), true)).collect();
     let rows = StructArray::try_new(fields, columns, None)?;
@@ -37,40 +37,21 @@ pub fn nest(table: EmittedTable, window_times: &[i64]) -> Result<ArrayRef> {
     Ok(Arc::new(ListArray::try_new(item.into(), offsets, Arc::new(rows), None)?))
 }
 
-/// A batch of windows, laid out for a call.
-pub struct Unnested<'a> {
-    windows: &'a Batch,
-    /// For each table, its rows, and the index at which each window's rows begin.
-    tables: Vec<(StructArray, Vec<u32>)>,
-}
-
-impl<'a> Unnested<'a> {
-    pub fn new(windows: &'a Batch) -> Self {
-        let table = |column: &ArrayRef| {
-            let lists = column.as_list::<i32>();
-            let (first, last) = (lists.value_offsets()[0], lists.value_offsets()[lists.len()]);
-            let rows = lists.values().as_struct().slice(first as usize, (last - first) as usize);
-            (rows, lists.value_offsets().iter().map(|offset| (offset - first) as u32).collect())
-        };
-        Unnested { windows, tables: windows.columns[FIRST_TABLE..].iter().map(table).collect() }
-    }
-
-    pub fn tables(&self, reads: &[Vec<usize>]) -> Vec<CallTable<'_>> {
-        let tables = self.tables.iter().zip(reads).map(|((rows, _), reads)| CallTable {
-            times: rows.column(0).as_primitive::<Int64Type>().values(),
-            columns: reads.iter().map(|read| rows.column(read + 1)).collect(),
-        });
-        tables.collect()
-    }
-
-    pub fn layout(&self) -> Layout<'_> {
-        let ranges = self.tables.iter().map(|(_, offsets)| (&offsets[..offsets.len() - 1], &offsets[1..]));
-        Layout::Windows {
-            starts: bound(self.windows, START),
-            ends: bound(self.windows, END),
-            ranges: ranges.collect(),
-        }
-    }
+/// Lays out a batch of windows for a call. `reads` has the columns to send of each table.
+pub fn items_of(windows: &Batch, slots: ScalarBuffer<u32>, reads: &[Vec<usize>]) -> Items {
+    let table = |(reads, index): (&Vec<usize>, usize)| {
+        let lists = windows.columns[index].as_list::<i32>();
+        let offsets = lists.value_offsets();
+        let (first, last) = (offsets[0], offsets[lists.len()]);
+        let column =
+            |at: usize| lists.values().as_struct().column(at).slice(first as usize, (last - first) as usize);
+        let moved = |offsets: &[i32]| offsets.iter().map(|offset| (offset - first) as u32).collect();
+        let times = column(0).as_primitive::<Int64Type>().values().clone();
+        let columns = reads.iter().map(|read| column(read + 1)).collect();
+        ((times, columns), (moved(&offsets[..lists.len()]), moved(&offsets[1..])))
+    };
+    let (tables, ranges): (Vec<_>, _) = reads.iter().zip(FIRST_TABLE..).map(table).unzip();
+    Items::of_windows(slots, tables.into_iter(), [bound(windows, START), bound(windows, END)], ranges)
 }
 
 pub fn bound(windows: &Batch, which: usize) -> &[i64] {

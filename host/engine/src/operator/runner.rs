@@ -1,19 +1,18 @@
 //! Runs one instance of a node's plugin. Makes calls from batches, and batches from the answers.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow_array::StringArray;
+use arrow_array::types::{Int64Type, UInt32Type};
+use arrow_buffer::ScalarBuffer;
 use contextor_model::plan::{NodePlan, OnError, OutputPlan, Provenance, StreamId};
-use contextor_model::plugin::{
-    Answer, Call, CallTable, Emitted, EmittedTable, Failure, Layout, NO_TIME, ROW_FAMILY, Scope, keyword,
-};
+use contextor_model::plugin::{Answer, Emitted, EmittedTable, Failure, NO_TIME, ROW_FAMILY, Scope, keyword};
 use contextor_model::time::timestamp;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::START;
 use super::containment::{Items, PluginRequest, RecoverableInstance};
-use super::nested::{self, END, Unnested};
+use super::nested::{self, END};
 use crate::data::{Batch, Column, Hidden, Key, Position, TIE_OF_CLOCK, batch, example, key};
 use crate::error::{Error, Result};
 use crate::runtime::{Meter, PlanTaps, SetAside, Tap};
@@ -35,8 +34,11 @@ pub struct PluginRunner {
     sets_times: bool,
 }
 
-pub fn own_or_inherited(own: &[i64], inherited: impl Iterator<Item = i64>) -> Vec<i64> {
-    own.iter().zip(inherited).map(|(own, inherited)| if *own == NO_TIME { inherited } else { *own }).collect()
+pub fn own_or_inherited(mut own: Vec<i64>, inherited: impl Iterator<Item = i64>) -> Vec<i64> {
+    if own.contains(&NO_TIME) {
+        own.iter_mut().zip(inherited).filter(|(own, _)| **own == NO_TIME).for_each(|(own, time)| *own = time);
+    }
+    own
 }
 
 impl PluginRunner {
@@ -84,33 +86,27 @@ impl PluginRunner {
     }
 
     /// Returns the slot of each item. It is 0 unless the plugin has keyed state.
-    pub fn slots_of<'a>(&self, items: &'a Batch) -> Cow<'a, [u32]> {
-        if self.node.shape.scope == Scope::Keyed { items.slots().into() } else { vec![0; items.len()].into() }
+    pub fn slots_of(&self, items: &Batch) -> ScalarBuffer<u32> {
+        match self.node.shape.scope {
+            Scope::Keyed => items.buffer::<UInt32Type>(Hidden::Slot),
+            Scope::Stateless | Scope::Global => vec![0; items.len()].into(),
+        }
     }
 
-    /// Returns the call for a batch of rows.
-    pub fn call_for<'a>(&self, rows: &'a Batch, slots: &'a [u32]) -> Call<'a> {
-        let tables = self.node.columns_read().map(|reads| CallTable {
-            times: rows.times(),
-            columns: reads.map(|index| &rows.columns[index]).collect(),
-        });
-        let layout = if self.node.separates_inputs() { Layout::Mixed(rows.inputs()) } else { Layout::Rows };
-        Call { slots, tables: tables.collect(), layout }
+    /// Returns what the plugin gets of a batch of rows.
+    pub fn items_of(&self, rows: &Batch) -> Items {
+        let tables = self.node.columns_read().map(|reads| reads.map(|at| rows.columns[at].clone()).collect());
+        let inputs = self.node.separates_inputs().then(|| rows.buffer::<UInt32Type>(Hidden::Input));
+        Items::of_rows(self.slots_of(rows), rows.buffer::<Int64Type>(Hidden::Time), tables, inputs)
     }
 
     /// Processes rows, or windows that come whole from upstream. Also returns how many items the plugin has finished.
     pub fn process_batch(&mut self, items: &Batch) -> Result<(Outputs, usize)> {
-        let slots = self.slots_of(items);
-        let windows = self.takes_windows.then(|| Unnested::new(items));
-        let call = match &windows {
-            Some(windows) => Call {
-                slots: &slots,
-                tables: windows.tables(&self.node.shape.reads),
-                layout: windows.layout(),
-            },
-            None => self.call_for(items, &slots),
+        let sent = match self.takes_windows {
+            true => nested::items_of(items, self.slots_of(items), &self.node.shape.reads),
+            false => self.items_of(items),
         };
-        let answer = self.call(PluginRequest::Execute(Items::of(&call)), items)?;
+        let answer = self.call(PluginRequest::Execute(sent), items)?;
         let finished = answer.finished();
         self.meter.add_rows_in(finished);
         Ok((self.complete(&items.first(answer.handled), answer)?, finished))
@@ -215,7 +211,7 @@ impl PluginRunner {
         }
         let table = tables.swap_remove(0);
         if !table.times.is_empty() && self.sets_times {
-            let times = own_or_inherited(&table.times, caused.times().iter().copied());
+            let times = own_or_inherited(table.times, caused.times().iter().copied());
             caused = caused.with(Hidden::Time, batch::times(times));
         }
         let has_key = planned.columns.iter().any(|column| matches!(column, Provenance::Key(_)));

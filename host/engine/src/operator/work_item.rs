@@ -16,8 +16,10 @@ pub struct WorkItem {
     /// The latest event time of any row so far, if the head's timers follow its rows.
     pub latest_time: i64,
     pub signal: Option<Signal>,
-    /// All the task's keys, if the task is to snapshot them after this work item.
-    pub active_keys: Vec<ActiveKey>,
+    /// The keys that the task is to snapshot after this work item.
+    pub changes: KeyChanges,
+    /// How many keys all the chain's tasks have together.
+    pub chain_keys: usize,
     /// The indices of the rows that name no valid task, with the reasons. Such rows go to the first task.
     pub misdirected: Vec<(usize, String)>,
     /// The index in the chain of the operator that gets the rows.
@@ -26,9 +28,30 @@ pub struct WorkItem {
 
 impl WorkItem {
     pub fn idle(frontier: Position, signal: Option<Signal>, latest_time: i64) -> Self {
-        let (rows, opened, removed, active_keys, misdirected, entry) = Default::default();
-        WorkItem { rows, opened, removed, frontier, latest_time, signal, active_keys, misdirected, entry }
+        let (rows, opened, removed, changes, chain_keys, misdirected, entry) = Default::default();
+        WorkItem {
+            rows,
+            opened,
+            removed,
+            frontier,
+            latest_time,
+            signal,
+            changes,
+            chain_keys,
+            misdirected,
+            entry,
+        }
     }
+}
+
+/// What has become of a task's keys since the last checkpoint.
+#[derive(Default)]
+pub struct KeyChanges {
+    /// The keys that are new or have had a row. If `is_all`, the others too.
+    pub keys: Vec<ActiveKey>,
+    pub is_all: bool,
+    /// The keys of the last checkpoint that have been removed.
+    pub removed: Vec<Key>,
 }
 
 pub struct ActiveKey {
@@ -40,8 +63,8 @@ pub struct ActiveKey {
 /// When a key had its last row. This type is part of the checkpoint format.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct LastSeen {
-    /// The key's index in the node's LRU list. 0 is the key that has been silent longest.
-    pub rank: u32,
+    /// Orders the node's LRU list. The key that has been silent longest has the lowest rank.
+    pub rank: u64,
     pub arrival: i64,
 }
 
@@ -53,7 +76,7 @@ pub struct RemovedKey {
 }
 
 impl RemovedKey {
-    /// Whether `state_ttl` removed the key, as the clock passed `at`. Otherwise it was evicted for the row after `tie`.
+    /// Whether silence removed the key, as the clock passed `at`. Otherwise it was evicted for the row after `tie`.
     pub fn has_expired(&self) -> bool {
         self.tie == TIE_OF_CLOCK
     }

@@ -87,7 +87,7 @@ impl PreparedPlan {
             let is_needed = |name: &str| chain.node(name).is_some() && is_wanted(name);
             for (name, operators) in retained.chains.operators.iter_mut().filter(|(name, _)| is_needed(name))
             {
-                let active_keys = active_keys.get_or_insert_with(|| router.active_keys());
+                let active_keys = active_keys.get_or_insert_with(|| router.keys.all_keys());
                 for (operator, active_keys) in operators.values_mut().zip(active_keys) {
                     let keys = operator.snapshot(active_keys, router.now(), router.latest_time)?;
                     snapshots.push((name.clone(), Snapshot::Keys(keys)));

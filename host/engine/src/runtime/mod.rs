@@ -1,7 +1,8 @@
-//! What every task of a run shares: options, stop signals, metrics, taps, and the scheduling of time.
+//! What every task of a run shares: options, stop signals, metrics, taps, the memory limit, and the scheduling of time.
 
 pub mod alignment;
 mod crash_budget;
+mod memory;
 mod meter;
 mod options;
 mod stop;
@@ -11,6 +12,7 @@ mod tick_demand;
 mod timer_queue;
 
 pub use self::alignment::SourceAlignment;
+pub use self::memory::{Footprint, MemoryGauge, system_memory};
 pub use self::meter::{Meter, SetAside, SetAsideCount};
 pub use self::options::{RunOptions, ThreadPools};
 pub use self::stop::{StopHandle, StopSignal, SwapRequest, SwapSignal};

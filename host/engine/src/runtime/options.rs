@@ -14,6 +14,8 @@ pub struct RunOptions {
     pub window_memory: usize,
     /// The bytes that the sandbox grants each plugin.
     pub plugin_memory: usize,
+    /// The bytes of memory that the whole process may use. A run whose state grows is stopped there.
+    pub memory_limit: usize,
     pub checkpoint_every: Duration,
     /// The plan may be replaced while it runs.
     pub swaps: bool,

@@ -4,10 +4,20 @@ use std::mem::take;
 
 use super::assigner::Bounds;
 use crate::data::{Batch, Cause, Hidden, SlotKeys, batch, key};
-use crate::operator::bounds_column;
+use crate::operator::{FinishedWindows, PluginRunner, START, bound, bounds_column};
 
 /// The index of the column, after the bounds, that has [`Bounds::known_end`]. The plugin gets that as the end.
-pub const KNOWN_END: usize = 2;
+const KNOWN_END: usize = 2;
+
+/// Returns the starts and the ends that the plugin gets for a batch from [`ClosedWindows::take`].
+pub fn bounds_for_plugin(windows: &Batch) -> [&[i64]; 2] {
+    [bound(windows, START), bound(windows, KNOWN_END)]
+}
+
+pub fn finished_windows(runner: &PluginRunner, windows: &Batch) -> FinishedWindows {
+    let [starts, ends] = bounds_for_plugin(windows).map(Vec::from);
+    FinishedWindows { slots: runner.slots_of(windows).into(), starts, ends }
+}
 
 #[derive(Default)]
 pub struct ClosedWindows {

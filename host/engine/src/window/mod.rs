@@ -1,10 +1,11 @@
 //! The window operator. It assigns each key's rows to windows, and gives closed windows to the plugin, many in a call.
 //!
 //! `assigner` says which pane a row goes into and which window closes next, and `watermark` says when it closes.
-//! `panes` keeps a key's panes, and `store` keeps their contents.
+//! `panes` keeps a key's panes, and `store` keeps their contents. `expiry` says when a key may be forgotten.
 
 mod assigner;
 mod closed;
+mod expiry;
 mod missed;
 mod panes;
 mod snapshot;
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 
 use self::assigner::{Assignment, Bounds, OpenWindows, PaneAssigner};
 use self::closed::ClosedWindows;
+pub use self::expiry::KeyExpiry;
 use self::missed::MissedRows;
 use self::panes::Panes;
 pub use self::snapshot::{PanesSnapshot, WindowsSnapshot};
@@ -47,10 +49,12 @@ pub struct WindowOperator {
     assigner: PaneAssigner,
     policy: WatermarkPolicy,
     store: PaneStore,
-    keys: SlotKeys,
+    pub keys: SlotKeys,
     /// The state of each slot.
     state: Vec<KeyState>,
     pub timer_queue: TimerQueue,
+    /// The slots whose state has changed without a row. The operator takes them after each work item.
+    pub woken: Vec<u32>,
     closed: ClosedWindows,
     missed: MissedRows,
     batch_rows: usize,
@@ -82,6 +86,7 @@ impl WindowOperator {
             keys: SlotKeys::default(),
             state: Vec::new(),
             timer_queue: TimerQueue::default(),
+            woken: Vec::new(),
             closed: ClosedWindows::default(),
             missed: MissedRows::default(),
             batch_rows: options.batch_rows,
@@ -91,6 +96,10 @@ impl WindowOperator {
     /// After a swap, an input that had ended may go on. An input that does not will signal its end again.
     pub fn reopen_inputs(&mut self) {
         self.policy.reopen();
+    }
+
+    pub fn pane_count(&self) -> usize {
+        self.store.pane_count()
     }
 
     pub async fn process_batch(
@@ -246,6 +255,7 @@ impl WindowOperator {
     async fn fire_timers_before(&mut self, now: i64, cx: &mut BatchContext<'_, impl Output>) -> Result {
         while let Some((due, mut slots)) = self.timer_queue.pop_before(now) {
             slots.sort_unstable_by_key(|slot| self.keys.get(*slot));
+            self.woken.extend(&slots);
             for slot in slots {
                 let watermark = self.policy.on_timer(&mut self.state[slot as usize].key_watermark, due);
                 let cause = Cause::without_row(Position::after(due), TIE_OF_CLOCK);
@@ -286,6 +296,7 @@ impl WindowOperator {
         self.policy.end(inputs);
         let mut slots: Vec<u32> = (0..self.state.len() as u32).collect();
         slots.sort_unstable_by_key(|slot| self.keys.get(*slot));
+        self.woken.extend(&slots);
         let watermarks: Vec<i64> = slots
             .iter()
             .map(|slot| self.policy.watermark(&self.state[*slot as usize].key_watermark, position.now))
@@ -391,7 +402,7 @@ impl<'a> RowColumns<'a> {
 
     #[inline]
     fn stored(&self, row: usize, row_in_call: usize) -> store::Row {
-        store::Row { row, row_in_call, input: self.input(row), time: self.times[row] }
+        store::Row { row, row_in_call, time: self.times[row] }
     }
 
     #[inline]

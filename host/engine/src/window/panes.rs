@@ -7,9 +7,10 @@
 use std::collections::VecDeque;
 use std::ops::Index;
 
+use contextor_model::plugin::Operation;
 use serde::{Deserialize, Serialize};
 
-use super::store::{PaneStore, PartialStore, Row};
+use super::store::{PaneStore, PartialStore, Row, SentPanes};
 use crate::error::Result;
 
 /// The meaning of `first` and `last` depends on the kind of window.
@@ -28,6 +29,8 @@ pub struct Panes {
     folded: u32,
     summed: u32,
     sum: Option<u32>,
+    #[serde(skip)]
+    sent: SentPanes,
 }
 
 impl Index<usize> for Panes {
@@ -72,6 +75,7 @@ impl Panes {
     }
 
     pub fn insert(&mut self, index: usize, first: i64, last: i64, time: i64, store: &mut PaneStore) {
+        self.retract_from(index, store);
         let handle = store.create();
         if index < self.folded as usize {
             if let PaneStore::Partials(partials) = store {
@@ -87,11 +91,23 @@ impl Panes {
     /// Adds a row to a pane. If the pane has been reported already, the row also goes into the sums that hold the pane.
     #[inline]
     pub fn add(&mut self, index: usize, row: Row, store: &mut PaneStore) {
+        self.retract_from(index, store);
         store.add(self.list[index].handle, row);
         if index < self.folded as usize {
             self.list.range(..index).for_each(|pane| store.add(pane.handle, row));
         } else if let Some(sum) = self.sum.filter(|_| index < (self.folded + self.summed) as usize) {
             store.add(sum, row);
+        }
+    }
+
+    /// If the plugin slides this key's window, takes back the panes from `index` on, which are about to change.
+    #[inline]
+    fn retract_from(&mut self, index: usize, store: &mut PaneStore) {
+        while index < self.sent.count as usize
+            && let PaneStore::Rows(rows) = store
+        {
+            let newest = self.list[self.sent.count as usize - 1].handle;
+            rows.retract(Operation::RetractNewest, &mut self.sent, newest);
         }
     }
 
@@ -108,6 +124,10 @@ impl Panes {
     /// far as the window before it.
     pub fn report(&mut self, count: usize, spent: usize, store: &mut PaneStore) -> Result {
         match store {
+            PaneStore::Rows(rows) if rows.slides() => {
+                let entering = self.list.range(self.sent.count as usize..count).map(|pane| pane.handle);
+                rows.slide(&mut self.sent, entering)?;
+            }
             PaneStore::Rows(rows) => rows.enqueue(self.list.range(..count).map(|pane| pane.handle))?,
             PaneStore::Partials(partials) if self.folded + self.summed == 0 && (count, spent) == (1, 1) => {
                 self.list.pop_front().inspect(|pane| partials.finish(pane.handle));
@@ -146,6 +166,9 @@ impl Panes {
                 for index in (2..self.folded as usize).rev() {
                     partials.merge(self.list[index - 1].handle, self.list[index].handle);
                 }
+            }
+            if let (1.., PaneStore::Rows(rows)) = (self.sent.count, &mut *store) {
+                rows.retract(Operation::RetractOldest, &mut self.sent, self.list[0].handle);
             }
             self.folded = self.folded.saturating_sub(1);
             self.list.pop_front().inspect(|pane| store.release(pane.handle));

@@ -22,6 +22,13 @@ pub struct PanesSnapshot {
     contents: Vec<PaneContent>,
 }
 
+impl WindowsSnapshot {
+    /// For windows that close after a number of rows: the key's rows so far.
+    pub fn rows(&self) -> i64 {
+        self.panes.state.windows.rows
+    }
+}
+
 impl WindowOperator {
     /// Must be called between work items.
     pub fn snapshot(

@@ -61,6 +61,7 @@ pub fn options(batch_rows: usize, parallelism: usize) -> RunOptions {
         parallelism,
         window_memory: 1 << 20,
         plugin_memory: 64 << 20,
+        memory_limit: usize::MAX,
         checkpoint_every: Duration::from_secs(3600),
         swaps: false,
         barrier_every: None,

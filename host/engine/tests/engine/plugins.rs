@@ -79,6 +79,7 @@ impl Plugin for NativePlugin {
             fields.map(|(Field { name, kind }, carried)| OutputField { name, kind, carried }).collect();
         let tables = vec![OutputTable { name: String::new(), fields }];
         Ok(Ok(Shape {
+            setup_bytes: 0,
             reads: vec![Vec::from_iter(index_of(input, "value"))],
             outputs: vec![Output { name: String::new(), stands_alone, windowed: false, tables }],
             scope: if name == "total" { Scope::Stateless } else { Scope::Keyed },
@@ -136,6 +137,10 @@ impl NativeInstance {
 }
 
 impl Instance for NativeInstance {
+    fn memory_bytes(&self) -> usize {
+        0
+    }
+
     fn execute(&mut self, call: &Call<'_>) -> Result<Answer, Fault> {
         let (values, mut results) = (values(call), Vec::new());
         if let Layout::Windows { ranges, .. } = &call.layout {
@@ -177,6 +182,7 @@ impl Instance for NativeInstance {
                 }
                 Operation::Finish => totals[operand as usize] = own,
                 Operation::Drop => {}
+                other => panic!("{other:?} is only for a plugin that retracts"),
             }
         }
         Ok(answer(totals.len(), None, totals))

@@ -1,9 +1,9 @@
 //! Chooses a window's default `lateness` and `idle` from the streams that it reads.
 
 use contextor_model::Problem;
-use contextor_model::time::{DAY, HOUR, SECOND};
+use contextor_model::time::SECOND;
 use contextor_model::timing::{TimeOrder, Timing};
-use contextor_model::window::{ALL_LATENESS, Alignment, TimeScale, Window, WindowAssigner};
+use contextor_model::window::{ALL_LATENESS, Window, WindowAssigner};
 
 use super::time_order::default_lateness;
 use crate::spec::WindowSpec;
@@ -11,25 +11,10 @@ use crate::spec::WindowSpec;
 /// Networks and devices send in bursts, however short the window is.
 const MIN_DEFAULT_IDLE: i64 = 2 * SECOND;
 
-/// Returns how long a window may stay open after its last row. None if a number of rows closes it, and not time.
-fn span(window: &Window) -> Option<i64> {
-    let max_length = |length: i64, alignment: &Alignment| match alignment.scale {
-        TimeScale::Elapsed => length,
-        TimeScale::WallClock(_) => length.saturating_add(HOUR),
-        TimeScale::Months(_) => length.saturating_mul(31 * DAY),
-    };
-    match &window.assigner {
-        WindowAssigner::Time { size: length, alignment, .. }
-        | WindowAssigner::CountByTime { slide: length, alignment, .. }
-        | WindowAssigner::Landmark { every: length, alignment, .. } => Some(max_length(*length, alignment)),
-        WindowAssigner::Session { gap, .. } => Some(*gap),
-        WindowAssigner::Count { .. } | WindowAssigner::TimeByRows { .. } => None,
-    }
-}
-
 /// Returns how long a healthy key may be silent downstream of this window.
 pub fn delay(window: &Window, input: Timing) -> i64 {
-    let waiting = span(window).unwrap_or(0).saturating_add(window.lateness).saturating_add(input.delay);
+    let waiting =
+        window.assigner.span().unwrap_or(0).saturating_add(window.lateness).saturating_add(input.delay);
     waiting.max(window.idle.unwrap_or(0))
 }
 
@@ -62,7 +47,7 @@ pub fn fit(window: &mut Window, spec: &WindowSpec, given: WindowContext) -> Vec<
         );
         warnings.push(warning.cure("Name the source's time field with `time`.").at(["window"]));
     }
-    let Some(span) = span(window) else { return warnings };
+    let Some(span) = window.assigner.span() else { return warnings };
     if spec.lateness.is_none() {
         window.lateness = default_lateness(timing);
     }

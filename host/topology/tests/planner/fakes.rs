@@ -191,6 +191,7 @@ impl Plugin for FakePlugin {
             .chain([OutputField { name: "result".into(), kind: Kind::Float, carried: None }]);
         let tables = vec![OutputTable { name: String::new(), fields: fields.collect() }];
         Ok(Ok(Shape {
+            setup_bytes: 0,
             reads: vec![read.into_iter().collect()],
             outputs: vec![Output { name: String::new(), stands_alone, windowed: false, tables }],
             scope: self.scope,

@@ -67,6 +67,10 @@ impl Instance for Spy<Box<dyn Instance>> {
         self.inner.reuse_random_seed(seed);
     }
 
+    fn memory_bytes(&self) -> usize {
+        self.inner.memory_bytes()
+    }
+
     fn execute(&mut self, call: &Call<'_>) -> Result<Answer, Fault> {
         self.log.record(self.inner.execute(call))
     }

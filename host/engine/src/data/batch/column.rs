@@ -234,14 +234,6 @@ impl Index<usize> for Columns {
     }
 }
 
-impl Index<std::ops::RangeFrom<usize>> for Columns {
-    type Output = [ArrayRef];
-
-    fn index(&self, indices: std::ops::RangeFrom<usize>) -> &[ArrayRef] {
-        &self.deref()[indices]
-    }
-}
-
 impl Deref for Columns {
     type Target = [ArrayRef];
 

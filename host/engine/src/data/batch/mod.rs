@@ -118,6 +118,11 @@ impl Batch {
         self.hidden(hidden).map_or(&[], |column| column.as_primitive::<T>().values())
     }
 
+    /// Returns an empty buffer if the column is absent.
+    pub fn buffer<T: ArrowPrimitiveType>(&self, hidden: Hidden) -> ScalarBuffer<T::Native> {
+        self.hidden(hidden).map(|column| column.as_primitive::<T>().values().clone()).unwrap_or_default()
+    }
+
     pub fn len(&self) -> usize {
         self.hidden[Hidden::Time as usize].as_ref().map_or(0, Column::len)
     }

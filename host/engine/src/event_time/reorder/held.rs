@@ -41,6 +41,10 @@ pub struct HeldRows {
 }
 
 impl HeldRows {
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.rows.is_empty()
     }

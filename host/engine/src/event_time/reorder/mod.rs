@@ -59,7 +59,10 @@ pub struct ReorderBuffer {
     is_shared: Vec<bool>,
     /// The state of each slot.
     orders: Vec<ReorderState>,
-    keys: SlotKeys,
+    pub keys: SlotKeys,
+    /// The slots that have released rows. The operator takes them after each work item.
+    pub woken: Vec<u32>,
+    pub held_rows: usize,
     timer_queue: TimerQueue,
     released: Vec<Released>,
 }
@@ -82,13 +85,15 @@ impl ReorderBuffer {
         if !is_shared.contains(&false) {
             is_shared.fill(false);
         }
-        let (orders, keys, timer_queue, released) = Default::default();
+        let (orders, keys, woken, held_rows, timer_queue, released) = Default::default();
         Some(ReorderBuffer {
             rule: node.reordering?,
             is_live: node.timing.live,
             is_shared,
             orders,
             keys,
+            woken,
+            held_rows,
             timer_queue,
             released,
         })
@@ -114,6 +119,7 @@ impl ReorderBuffer {
         if let Some(waiting) = order.waiting.as_mut().filter(|_| !node.row_fields().eq(fields)) {
             waiting.rows.adapt_fields(fields, &node.row_fields().collect::<Vec<_>>());
         }
+        self.held_rows += order.waiting.as_ref().map_or(0, |waiting| waiting.rows.len());
         self.orders[slot as usize] = order;
         self.schedule(slot);
     }
@@ -228,6 +234,7 @@ impl ReorderBuffer {
         };
         let waiting = order.waiting.get_or_insert_default();
         let id = waiting.rows.insert(time, HeldRow::of(rows, &admission.encoders, row, due));
+        self.held_rows += 1;
         waiting.outlier = deadline.map(|_| (times_of_row, id));
         let cause = Cause { position: position_at(rows, row), tie: rows.ties()[row], arrival };
         self.release(slot, limit, |_| cause);
@@ -284,6 +291,8 @@ impl ReorderBuffer {
                 cause.arrival = cause.arrival.saturating_add(watermark.batch_delay);
             }
             *passed = time.max(*passed);
+            self.held_rows -= 1;
+            self.woken.push(slot);
             self.released.push(Released { slot, key: self.keys.get(slot).into(), time, row, cause });
         }
         waiting.take_if(|waiting| waiting.rows.is_empty());

@@ -35,6 +35,8 @@ pub struct RecoverableInstance {
     node: Arc<NodePlan>,
     meter: Arc<Meter>,
     instance: Box<dyn Instance>,
+    /// The memory of an instance that was just prepared.
+    base_bytes: usize,
     replay_log: ReplayLog,
     poisoned: PoisonedPartials,
     /// Each slot's seed, if the plugin has timers. A slot whose timer fails is opened again with it.
@@ -54,6 +56,7 @@ impl RecoverableInstance {
         Ok(RecoverableInstance {
             node,
             meter,
+            base_bytes: instance.memory_bytes(),
             instance,
             replay_log,
             poisoned,
@@ -76,6 +79,15 @@ impl RecoverableInstance {
         let mut builder = AnswerBuilder::new(widths);
         self.call_or_recover(request, &mut builder)?;
         builder.finish(self.node.shape.outputs.len())
+    }
+
+    /// Returns the memory that the instance has taken since it was prepared.
+    pub fn state_bytes(&self) -> usize {
+        self.instance.memory_bytes().saturating_sub(self.base_bytes)
+    }
+
+    pub fn has_poisoned_partials(&self) -> bool {
+        !self.poisoned.0.is_empty()
     }
 
     /// Replaces the instance with a new one that has its state.
@@ -152,6 +164,11 @@ impl RecoverableInstance {
             return self.call_or_recover(request, builder);
         }
         if request.len() == 1 {
+            // If state takes that much, any item may be the one that makes a list double, and none is at fault.
+            if matches!(fault, Fault::OutOfMemory { megabytes } if self.state_bytes() > (megabytes << 20) / 4)
+            {
+                return Err(Error::plugin(&self.node, fault).into());
+            }
             return self.fail_item(request, fault, builder);
         }
         // Every slice that holds an endless loop would take the whole timeout again, so go straight to single items.
@@ -182,7 +199,7 @@ impl RecoverableInstance {
         // A timer that was due before the row is still due, and may be what failed.
         if let PluginRequest::Timed(items, clocks, _) = &request {
             let failed_items = self.failed_items;
-            self.call_or_recover(PluginRequest::Wake(items.slots.clone(), clocks.clone()), builder)?;
+            self.call_or_recover(PluginRequest::Wake(items.slots.to_vec(), clocks.clone()), builder)?;
             if self.failed_items > failed_items {
                 builder.reopen_last();
                 return self.call_or_recover(request, builder);

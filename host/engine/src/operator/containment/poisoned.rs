@@ -31,12 +31,7 @@ impl PoisonedPartials {
         let (mut sent, mut failed) = (Vec::new(), Vec::new());
         for (operation, handle, operand) in steps.iter() {
             match operation {
-                Operation::Add | Operation::Merge if poisoned.contains_key(&handle) => {}
-                Operation::Merge if poisoned.contains_key(&operand) => {
-                    _ = poisoned.insert(handle, poisoned[&operand].clone())
-                }
-                Operation::Add | Operation::Merge => kept.push(operation, handle, operand),
-                Operation::Finish if !poisoned.contains_key(&handle) => {
+                Operation::Finish | Operation::Report if !poisoned.contains_key(&handle) => {
                     sent.push(operand);
                     kept.push(operation, handle, own_windows.push_from(windows, operand));
                 }
@@ -45,6 +40,12 @@ impl PoisonedPartials {
                     failed.extend(reason.map(|reason| (operand, reason)));
                     kept.push(Operation::Drop, handle, 0);
                 }
+                Operation::Report => failed.push((operand, poisoned[&handle].clone())),
+                _ if poisoned.contains_key(&handle) => {}
+                Operation::Merge if poisoned.contains_key(&operand) => {
+                    _ = poisoned.insert(handle, poisoned[&operand].clone())
+                }
+                _ => kept.push(operation, handle, operand),
             }
         }
         Some(FilteredFold {

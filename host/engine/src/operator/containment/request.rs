@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use arrow_array::ArrayRef;
+use arrow_buffer::ScalarBuffer;
 use contextor_model::plugin::{Answer, Call, CallTable, Fault, Finished, Instance, Layout, Operation, Steps};
 
 pub enum PluginRequest {
@@ -16,14 +17,14 @@ pub enum PluginRequest {
 
 #[derive(Clone)]
 pub struct Items {
-    pub slots: Vec<u32>,
+    pub slots: ScalarBuffer<u32>,
     tables: Vec<OwnedTable>,
     layout: OwnedLayout,
 }
 
 #[derive(Clone)]
 struct OwnedTable {
-    times: Vec<i64>,
+    times: ScalarBuffer<i64>,
     columns: Vec<ArrayRef>,
 }
 
@@ -31,7 +32,7 @@ struct OwnedTable {
 #[derive(Clone)]
 enum OwnedLayout {
     Rows,
-    Mixed(Vec<u32>),
+    Mixed(ScalarBuffer<u32>),
     Windows { starts: Vec<i64>, ends: Vec<i64>, ranges: Vec<(Vec<u32>, Vec<u32>)> },
 }
 
@@ -55,25 +56,35 @@ impl FinishedWindows {
 impl OwnedTable {
     fn slice(&self, rows: Range<usize>) -> OwnedTable {
         let columns = self.columns.iter().map(|column| column.slice(rows.start, rows.len())).collect();
-        OwnedTable { times: self.times[rows].into(), columns }
+        OwnedTable { times: self.times.slice(rows.start, rows.len()), columns }
     }
 }
 
 impl Items {
-    pub fn of(call: &Call) -> Self {
-        let table = |it: &CallTable| OwnedTable {
-            times: it.times.into(),
-            columns: it.columns.iter().copied().cloned().collect(),
-        };
-        let layout = match &call.layout {
-            Layout::Rows => OwnedLayout::Rows,
-            Layout::Mixed(inputs) => OwnedLayout::Mixed(inputs.to_vec()),
-            Layout::Windows { starts, ends, ranges } => {
-                let ranges = ranges.iter().map(|(firsts, ends)| (firsts.to_vec(), ends.to_vec())).collect();
-                OwnedLayout::Windows { starts: starts.to_vec(), ends: ends.to_vec(), ranges }
-            }
-        };
-        Items { slots: call.slots.into(), tables: call.tables.iter().map(table).collect(), layout }
+    /// Shares the buffers of a batch of rows. `tables` has the columns of each table, and `inputs` each row's table.
+    pub fn of_rows(
+        slots: ScalarBuffer<u32>,
+        times: ScalarBuffer<i64>,
+        tables: impl Iterator<Item = Vec<ArrayRef>>,
+        inputs: Option<ScalarBuffer<u32>>,
+    ) -> Self {
+        let tables = tables.map(|columns| OwnedTable { times: times.clone(), columns }).collect();
+        Items { slots, tables, layout: inputs.map_or(OwnedLayout::Rows, OwnedLayout::Mixed) }
+    }
+
+    /// `tables` has the times and the columns of each table.
+    pub fn of_windows(
+        slots: ScalarBuffer<u32>,
+        tables: impl Iterator<Item = (ScalarBuffer<i64>, Vec<ArrayRef>)>,
+        [starts, ends]: [&[i64]; 2],
+        ranges: Vec<(Vec<u32>, Vec<u32>)>,
+    ) -> Self {
+        let tables = tables.map(|(times, columns)| OwnedTable { times, columns }).collect();
+        Items {
+            slots,
+            tables,
+            layout: OwnedLayout::Windows { starts: starts.into(), ends: ends.into(), ranges },
+        }
     }
 
     fn call(&self) -> Call<'_> {
@@ -95,7 +106,9 @@ impl Items {
         let rows = || self.tables.iter().map(|table| table.slice(items.clone())).collect();
         let (tables, layout) = match &self.layout {
             OwnedLayout::Rows => (rows(), OwnedLayout::Rows),
-            OwnedLayout::Mixed(inputs) => (rows(), OwnedLayout::Mixed(inputs[items.clone()].into())),
+            OwnedLayout::Mixed(inputs) => {
+                (rows(), OwnedLayout::Mixed(inputs.slice(items.start, items.len())))
+            }
             OwnedLayout::Windows { starts, ends, ranges } => {
                 let covered = |(table, (firsts, ends)): (&OwnedTable, &(Vec<u32>, Vec<u32>))| {
                     let (firsts, ends) = (&firsts[items.clone()], &ends[items.clone()]);
@@ -109,14 +122,14 @@ impl Items {
                 (tables, OwnedLayout::Windows { starts, ends, ranges })
             }
         };
-        Items { slots: self.slots[items].into(), tables, layout }
+        Items { slots: self.slots.slice(items.start, items.len()), tables, layout }
     }
 
     /// Returns about how much memory the items take.
     fn bytes(&self) -> usize {
         let columns = self.tables.iter().flat_map(|table| &table.columns);
-        let times = self.tables.iter().map(|table| 8 * table.times.len());
-        4 * self.slots.len()
+        let times = self.tables.iter().map(|table| table.times.inner().capacity());
+        self.slots.inner().capacity()
             + times.chain(columns.map(|column| column.get_array_memory_size())).sum::<usize>()
     }
 }
@@ -133,6 +146,15 @@ impl PluginRequest {
             PluginRequest::Execute(items) | PluginRequest::Timed(items, ..) => items.slots.len(),
             PluginRequest::Wake(slots, _) => slots.len(),
             PluginRequest::Fold(.., windows) => windows.slots.len(),
+        }
+    }
+
+    /// Returns the lists of the slots whose state the request may change.
+    pub fn slots(&self) -> [&[u32]; 2] {
+        match self {
+            PluginRequest::Execute(items) | PluginRequest::Timed(items, ..) => [&items.slots, &[]],
+            PluginRequest::Wake(slots, _) => [slots, &[]],
+            PluginRequest::Fold(rows, _, windows) => [&rows.slots, &windows.slots],
         }
     }
 
@@ -166,14 +188,18 @@ impl PluginRequest {
             }
             PluginRequest::Fold(rows, steps, windows) => {
                 let steps = || steps.iter().skip(slice.start).take(slice.len());
-                let added = || steps().filter(|step| step.0 == Operation::Add).map(|(.., row)| row);
+                let added = || {
+                    steps()
+                        .filter(|step| matches!(step.0, Operation::Add | Operation::Append))
+                        .map(|(.., row)| row)
+                };
                 let (first, end) = (added().min().unwrap_or(0), added().max().map_or(0, |last| last + 1));
                 let (mut own_steps, mut own_windows) = (Steps::default(), FinishedWindows::default());
                 for (operation, handle, operand) in steps() {
                     let operand = match operation {
-                        Operation::Add => operand - first,
-                        Operation::Finish => own_windows.push_from(windows, operand),
-                        Operation::Merge | Operation::Drop => operand,
+                        Operation::Add | Operation::Append => operand - first,
+                        Operation::Finish | Operation::Report => own_windows.push_from(windows, operand),
+                        _ => operand,
                     };
                     own_steps.push(operation, handle, operand);
                 }

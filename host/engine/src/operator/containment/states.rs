@@ -21,7 +21,12 @@ impl RecoverableInstance {
     }
 
     pub fn export_slots(&mut self, slots: &[u32]) -> Result<Vec<Vec<u8>>> {
-        self.export(slots, |instance, slots| instance.export_slots(slots))
+        if !self.replay_log.is_covered_by(slots.len()) {
+            return self.export(slots, |instance, slots| instance.export_slots(slots));
+        }
+        // One export then serves both, and the log's own does not hold up some later row.
+        self.refresh()?;
+        Ok(slots.iter().map(|slot| self.replay_log.exported_slot(*slot).into()).collect())
     }
 
     pub fn export_partials(&mut self, handles: &[u32]) -> Result<Vec<Partial>> {
@@ -87,15 +92,15 @@ impl RecoverableInstance {
                     unfit(format!("its plugin now keeps another kind of state: {reason}"))
                 })?;
             }
-            let (imported, handles) = match what {
-                Saved::Slots => (self.instance.import_slots(&numbers, &states), &[][..]),
-                Saved::Partials => (self.instance.import_partials(&numbers, &states), &numbers[..]),
+            let imported = match what {
+                Saved::Slots => self.instance.import_slots(&numbers, &states),
+                Saved::Partials => self.instance.import_partials(&numbers, &states),
             };
             imported.map_err(|fault| match fault {
                 Fault::Failed(reason) => unfit(format!("its plugin cannot read its state: {reason}")),
                 other => Error::plugin(&node, other),
             })?;
-            self.replay_log.record_import(handles);
+            self.replay_log.record_import(what, &numbers);
         }
         Ok(())
     }

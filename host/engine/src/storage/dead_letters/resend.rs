@@ -129,6 +129,6 @@ fn adapted(StoredLetter { layout: old, rows, .. }: &StoredLetter, new: &RowLayou
     }
     let is_alike = (old.inputs, new.inputs) == (1, 1) && old.key == new.key && !new.is_of_windows;
     let column = |field| Some(rows.columns[old.fields.iter().position(|it| it == field)?].clone());
-    let columns = new.fields.iter().map(column).collect::<Option<_>>()?;
+    let columns = new.fields.iter().map(column).collect::<Option<Vec<_>>>()?;
     is_alike.then(|| rows.with_columns(columns))
 }

@@ -36,7 +36,7 @@ pub struct OpenWindows {
     /// The times that belong in the newest pane. This cache spares most rows all arithmetic.
     newest_pane: Range<i64>,
     /// For windows that close after a number of rows: the rows so far.
-    rows: i64,
+    pub rows: i64,
     /// For such windows, and for windows that carry values on: the latest event time.
     pub latest: i64,
     /// Set while windows close at the end of the input or before a long gap. Values are carried only up to this time.

@@ -81,6 +81,11 @@ impl LocalAggregators {
         })
     }
 
+    /// Returns the handles of the panes that an aggregator has a share of, in no order.
+    pub fn shared_handles(&self) -> impl Iterator<Item = u32> {
+        self.shares.keys().copied()
+    }
+
     /// Runs the `Add` steps on the aggregators, and returns the steps that are left for `runner`. Handles from `spare`
     /// on must be unused in `runner`. A step that merges a pane with itself only gathers the pane's shares.
     pub async fn fold(
@@ -95,7 +100,7 @@ impl LocalAggregators {
         let mut working = Vec::new();
         for (mut task, local_work) in take(&mut self.tasks).into_iter().zip(&mut local_works) {
             let own = rows.take(take(&mut local_work.rows))?;
-            let items = Items::of(&runner.call_for(&own, &runner.slots_of(&own)));
+            let items = runner.items_of(&own);
             let (steps, given) = (take(&mut local_work.steps), take(&mut local_work.given));
             working.push(tokio::spawn(async move {
                 task.work(items, steps, &given).map(|partials| (task, partials))

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::local::LocalAggregators;
 pub use self::partials::PartialStore;
+pub use self::rows::SentPanes;
 use self::rows::{PaneSnapshot, RowStore};
 use crate::data::{Batch, Key};
 use crate::error::Result;
@@ -22,7 +23,6 @@ pub struct Row {
     pub row: usize,
     /// The row's index among the rows since the last call to the plugin.
     pub row_in_call: usize,
-    pub input: usize,
     pub time: i64,
 }
 
@@ -113,6 +113,14 @@ impl PaneStore {
     pub fn gather(&mut self) {
         if let PaneStore::Partials(partials) = self {
             partials.gather();
+        }
+    }
+
+    /// Returns the most panes that the store has held at once.
+    pub fn pane_count(&self) -> usize {
+        match self {
+            PaneStore::Partials(partials) => partials.pane_count(),
+            PaneStore::Rows(rows) => rows.pane_count(),
         }
     }
 

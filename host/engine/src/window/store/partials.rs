@@ -1,5 +1,6 @@
 //! Panes of partial results. Those live in the plugin; this store only lists the steps for the next call.
 
+use std::collections::BTreeSet;
 use std::mem::take;
 
 use arrow_array::new_empty_array;
@@ -8,8 +9,8 @@ use contextor_model::plugin::{Answer, Operation, Steps};
 use super::{Handles, LocalAggregators};
 use crate::data::{Batch, batch};
 use crate::error::Result;
-use crate::operator::{FinishedWindows, Items, PluginRequest, PluginRunner, START, bound};
-use crate::window::closed::KNOWN_END;
+use crate::operator::{PluginRequest, PluginRunner};
+use crate::window::closed::finished_windows;
 
 pub struct PartialStore {
     pub local: Option<LocalAggregators>,
@@ -24,10 +25,16 @@ impl PartialStore {
     }
 
     pub fn gather(&mut self) {
-        if self.local.is_some() {
-            (0..self.handles.issued).for_each(|handle| self.merge(handle, handle));
-        }
+        let Some(local) = &self.local else { return };
+        let added = self.steps.iter().filter(|step| step.0 == Operation::Add).map(|(_, handle, _)| handle);
+        let shared: BTreeSet<u32> = local.shared_handles().chain(added).collect();
+        shared.into_iter().for_each(|handle| self.merge(handle, handle));
     }
+
+    pub fn pane_count(&self) -> usize {
+        self.handles.issued as usize
+    }
+
     pub fn create(&mut self) -> u32 {
         self.handles.take()
     }
@@ -71,9 +78,8 @@ impl PartialStore {
         if let Some(local) = &mut self.local {
             (steps, rows) = (local.fold(runner, &rows, &steps, self.handles.issued).await?, rows.slice(0, 0));
         }
-        let items = Items::of(&runner.call_for(&rows, &runner.slots_of(&rows)));
-        let (starts, ends) = (bound(windows, START).into(), bound(windows, KNOWN_END).into());
-        let finished = FinishedWindows { slots: runner.slots_of(windows).into(), starts, ends };
+        let items = runner.items_of(&rows);
+        let finished = finished_windows(runner, windows);
         self.finished = 0;
         runner.call(PluginRequest::Fold(items, steps, finished), windows).map(Some)
     }

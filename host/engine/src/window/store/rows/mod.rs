@@ -1,26 +1,27 @@
 //! Panes of rows. Each row is kept once, however many windows it is in, with only the fields that the plugin reads.
-//!
-//! A row is encoded as its length, the index of its table, its time, and then its cells.
+
+mod encoding;
+mod sliding;
 
 use std::mem::take;
 
-use arrow_array::ArrayRef;
 use contextor_model::plan::NodePlan;
-use contextor_model::plugin::{Answer, Call, CallTable, Layout};
+use contextor_model::plugin::{Answer, Operation, Steps};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 use smallvec::SmallVec;
 
+use self::encoding::{OVERHEAD_BYTES, RowDecoder, RowEncoder};
+pub use self::sliding::SentPanes;
+use self::sliding::SlidingSteps;
 use super::{Handles, Row};
-use crate::data::{Batch, Decoder, Encoder, split_off};
+use crate::data::{Batch, Encoder};
 use crate::error::{Error, Result};
-use crate::operator::{Items, PluginRequest, PluginRunner, START, bound};
+use crate::operator::{FinishedWindows, Items, PluginRequest, PluginRunner};
 use crate::runtime::RunOptions;
 use crate::storage::{Extent, Spill};
-use crate::window::closed::KNOWN_END;
+use crate::window::closed::{bounds_for_plugin, finished_windows};
 
 const BYTES_PER_CALL: usize = 2 << 20;
-/// The bytes of an encoded row that do not reach the plugin.
-const OVERHEAD_BYTES: usize = 6;
 
 #[derive(Clone)]
 enum RowBlock {
@@ -60,12 +61,13 @@ struct Pane {
     bytes: usize,
     /// The pane's index among all panes ever queued. None if the pane has changed since it was queued.
     queued_as: Option<u64>,
+    /// How many rows the pane had when it entered a sliding window.
+    sent_rows: u32,
 }
 
-/// One table of the next call.
+/// The panes and windows in one table of the next call.
+#[derive(Default)]
 struct QueuedTable {
-    times: Vec<i64>,
-    columns: Vec<Decoder>,
     /// The index of each queued pane's first row.
     pane_starts: Vec<u32>,
     /// The index of each window's first row. `ends` has the index after its last row.
@@ -79,47 +81,48 @@ pub struct RowStore {
     options: RunOptions,
     handles: Handles,
     panes: Vec<Pane>,
-    /// For each table, the encoders of the batch that is being assigned.
-    encoders: Vec<Vec<Encoder>>,
+    /// Has the batch that is being assigned.
+    encoder: RowEncoder,
     bytes_in_memory: usize,
+    /// The sum of all panes' `bytes`.
+    bytes: usize,
+    /// None if windows are sent whole.
+    sliding: Option<SlidingSteps>,
     spill: Spill,
+    decoder: RowDecoder,
     tables: Vec<QueuedTable>,
     /// The panes of the next call, as indices among all panes ever queued.
     queued: std::ops::Range<u64>,
     queued_bytes: usize,
-    scratch: Vec<u8>,
 }
 
 impl RowStore {
     pub fn new(node: &NodePlan, sorts_by_time: bool, options: RunOptions) -> Self {
-        let tables = node.shape.reads.iter().zip(&node.setup.inputs).map(|(reads, input)| QueuedTable {
-            times: Vec::new(),
-            columns: reads.iter().map(|read| Decoder::new(input.fields[*read].kind)).collect(),
-            pane_starts: Vec::new(),
-            firsts: Vec::new(),
-            ends: Vec::new(),
-        });
+        let tables = node.shape.reads.iter().zip(&node.setup.inputs);
+        let kinds = tables.map(|(reads, input)| reads.iter().map(|read| input.fields[*read].kind));
+        let decoder = RowDecoder::new(kinds);
         RowStore {
             node: node.name.clone(),
             sorts_by_time,
             options,
             handles: Handles::default(),
             panes: Vec::new(),
-            encoders: Vec::new(),
+            encoder: RowEncoder::default(),
             bytes_in_memory: 0,
+            bytes: 0,
+            sliding: SlidingSteps::of(node, options),
             spill: Spill::default(),
-            tables: tables.collect(),
+            tables: decoder.rows().map(|_| QueuedTable::default()).collect(),
+            decoder,
             queued: 0..0,
             queued_bytes: 0,
-            scratch: Vec::new(),
         }
     }
 
     pub fn begin(&mut self, node: &NodePlan, batch: &Batch) {
-        self.encoders = node
-            .columns_read()
-            .map(|reads| reads.map(|read| Encoder::new(&batch.columns[read])).collect())
-            .collect();
+        let encoders =
+            node.columns_read().map(|reads| reads.map(|read| Encoder::new(&batch.columns[read])).collect());
+        self.encoder.begin(encoders.collect(), batch.inputs(), batch.len());
     }
 
     pub fn create(&mut self) -> u32 {
@@ -128,21 +131,17 @@ impl RowStore {
         handle
     }
 
-    pub fn add(&mut self, handle: u32, Row { row, input, time, .. }: Row) {
+    pub fn add(&mut self, handle: u32, Row { row, time, .. }: Row) {
         let pane = &mut self.panes[handle as usize];
         if !matches!(pane.blocks.last(), Some(RowBlock::Memory(_))) {
             pane.blocks.push(RowBlock::Memory(Vec::new()));
         }
         let Some(RowBlock::Memory(bytes)) = pane.blocks.last_mut() else { return };
         let (start, capacity) = (bytes.len(), bytes.capacity());
-        let table = input.min(self.tables.len() - 1);
-        bytes.extend_from_slice(&[0; 4]);
-        bytes.extend_from_slice(&(table as u16).to_le_bytes());
-        bytes.extend_from_slice(&time.to_le_bytes());
-        self.encoders[table].iter().for_each(|encoder| encoder.write(row, bytes));
+        self.encoder.append(row, time, bytes);
         let length = bytes.len() - start;
-        bytes[start..start + 4].copy_from_slice(&(length as u32 - 4).to_le_bytes());
         self.bytes_in_memory += bytes.capacity() - capacity;
+        self.bytes += length - OVERHEAD_BYTES;
         (pane.bytes, pane.queued_as) = (pane.bytes + length - OVERHEAD_BYTES, None);
     }
 
@@ -154,7 +153,9 @@ impl RowStore {
     }
 
     pub fn release(&mut self, handle: u32) {
-        for block in take(&mut self.panes[handle as usize]).blocks {
+        let pane = take(&mut self.panes[handle as usize]);
+        self.bytes -= pane.bytes;
+        for block in pane.blocks {
             if let RowBlock::Memory(bytes) = block {
                 self.bytes_in_memory -= bytes.capacity();
             }
@@ -168,7 +169,9 @@ impl RowStore {
     }
 
     pub fn import(&mut self, handle: u32, saved: &PaneSnapshot) {
-        let pane = Pane { blocks: saved.blocks.clone(), bytes: saved.bytes, queued_as: None };
+        let pane = Pane { blocks: saved.blocks.clone(), bytes: saved.bytes, ..Pane::default() };
+        self.bytes += pane.bytes;
+        self.sliding.take_if(|sliding| self.bytes > sliding.max_bytes);
         for block in &pane.blocks {
             if let RowBlock::Memory(bytes) = block {
                 self.bytes_in_memory += bytes.capacity();
@@ -181,7 +184,35 @@ impl RowStore {
         self.queued_bytes >= BYTES_PER_CALL.min(self.options.plugin_memory / 16)
     }
 
-    /// Adds a window to the next call. Panes that it shares with the window before it are sent only once.
+    pub fn pane_count(&self) -> usize {
+        self.panes.len()
+    }
+
+    pub fn slides(&self) -> bool {
+        self.sliding.is_some()
+    }
+
+    /// Adds a window to the next call: the panes that were `sent`, and those that are `entering` after them.
+    pub fn slide(&mut self, sent: &mut SentPanes, entering: impl Iterator<Item = u32>) -> Result {
+        for handle in entering {
+            let first = self.decoder.rows().sum();
+            self.decode_pane(handle)?;
+            let end = self.decoder.rows().sum();
+            self.panes[handle as usize].sent_rows = end - first;
+            self.sliding.iter_mut().for_each(|sliding| sliding.append(sent, first..end));
+        }
+        self.sliding.iter_mut().for_each(|sliding| sliding.report(*sent));
+        Ok(())
+    }
+
+    /// Takes the oldest or the newest of the panes that were `sent` out of the plugin's window.
+    pub fn retract(&mut self, operation: Operation, sent: &mut SentPanes, handle: u32) {
+        sent.count -= 1;
+        let rows = self.panes[handle as usize].sent_rows;
+        self.sliding.iter_mut().for_each(|sliding| sliding.retract(operation, *sent, rows));
+    }
+
+    /// Adds a whole window to the next call. Panes that it shares with the window before it are sent only once.
     pub fn enqueue(&mut self, handles: impl Iterator<Item = u32> + Clone) -> Result {
         let panes = || handles.clone().map(|handle| &self.panes[handle as usize]);
         let bytes: usize = panes().map(|pane| pane.bytes).sum();
@@ -199,67 +230,71 @@ impl RowStore {
         let first =
             panes().next().and_then(|pane| pane.queued_as).filter(continues_from).unwrap_or(self.queued.end);
         for handle in handles.skip((self.queued.end - first) as usize) {
-            self.enqueue_pane(handle).map_err(|cause| Error::Spill { node: self.node.clone(), cause })?;
+            self.panes[handle as usize].queued_as = Some(self.queued.end);
+            self.queued.end += 1;
+            self.tables
+                .iter_mut()
+                .zip(self.decoder.rows())
+                .for_each(|(table, rows)| table.pane_starts.push(rows));
+            self.decode_pane(handle)?;
         }
-        for table in &mut self.tables {
+        for (table, rows) in self.tables.iter_mut().zip(self.decoder.rows()) {
             table.firsts.push(table.pane_starts[(first - self.queued.start) as usize]);
-            table.ends.push(table.times.len() as u32);
+            table.ends.push(rows);
         }
         Ok(())
     }
 
-    fn enqueue_pane(&mut self, handle: u32) -> std::io::Result<()> {
-        let pane = &mut self.panes[handle as usize];
-        pane.queued_as = Some(self.queued.end);
-        self.queued.end += 1;
+    fn decode_pane(&mut self, handle: u32) -> Result {
+        let pane = &self.panes[handle as usize];
         self.queued_bytes += pane.bytes;
-        self.tables.iter_mut().for_each(|table| table.pane_starts.push(table.times.len() as u32));
-        self.scratch.clear();
-        for block in &pane.blocks {
-            match block {
-                RowBlock::Memory(bytes) => self.scratch.extend_from_slice(bytes),
-                RowBlock::Disk(extent) => extent.read_onto(&mut self.scratch)?,
+        let decoded = self.decoder.add_pane(self.sorts_by_time, |read| {
+            for block in &pane.blocks {
+                match block {
+                    RowBlock::Memory(bytes) => read.extend_from_slice(bytes),
+                    RowBlock::Disk(extent) => extent.read_onto(read)?,
+                }
             }
-        }
-        let mut decode = |(table, time, mut cells): (u16, i64, &[u8])| {
-            let table = &mut self.tables[usize::from(table)];
-            table.times.push(time);
-            table.columns.iter_mut().for_each(|column| column.read(&mut cells));
-        };
-        if self.sorts_by_time && !rows_in(&self.scratch).is_sorted_by_key(|(_, time, _)| time) {
-            let mut rows: Vec<_> = rows_in(&self.scratch).collect();
-            rows.sort_by_key(|(_, time, _)| *time);
-            rows.into_iter().for_each(decode);
-        } else {
-            rows_in(&self.scratch).for_each(&mut decode);
-        }
-        self.scratch.clear();
-        self.scratch.shrink_to(BYTES_PER_CALL);
-        Ok(())
+            Ok(())
+        });
+        decoded.map_err(|cause| Error::Spill { node: self.node.clone(), cause }.into())
     }
 
     pub fn call(&mut self, runner: &mut PluginRunner, windows: &Batch) -> Result<Option<Answer>> {
         self.spill_if_full()?;
-        if windows.len() == 0 {
-            return Ok(None);
-        }
+        let request = match &mut self.sliding {
+            _ if windows.len() == 0 => None,
+            Some(sliding) => {
+                let steps = sliding.take();
+                Some(self.fold_request(steps, finished_windows(runner, windows))?)
+            }
+            None => Some(self.whole_windows(runner, windows)?),
+        };
         (self.queued.start, self.queued_bytes) = (self.queued.end, 0);
-        let mut queued = Vec::new();
-        for table in &mut self.tables {
-            let columns: Vec<ArrayRef> =
-                table.columns.iter_mut().map(Decoder::finish).collect::<Result<_>>()?;
-            table.pane_starts.clear();
-            queued.push((take(&mut table.times), columns, take(&mut table.firsts), take(&mut table.ends)));
+        let answer = request.map(|request| runner.call(request, windows)).transpose()?;
+        // A window that lacks a row would fail for as long as its key goes on.
+        let must_end = |sliding: &mut SlidingSteps| {
+            self.bytes > sliding.max_bytes || runner.instance.has_poisoned_partials()
+        };
+        if let Some(sliding) = self.sliding.take_if(must_end) {
+            runner
+                .instance
+                .call(self.fold_request(sliding.into_drops(), FinishedWindows::default())?, &|_| 0)?;
         }
-        let tables = queued
-            .iter()
-            .map(|(times, columns, ..)| CallTable { times, columns: columns.iter().collect() })
-            .collect();
-        let ranges = queued.iter().map(|(.., firsts, ends)| (&firsts[..], &ends[..])).collect();
-        let layout =
-            Layout::Windows { starts: bound(windows, START), ends: bound(windows, KNOWN_END), ranges };
-        let call = Call { slots: &runner.slots_of(windows), tables, layout };
-        runner.call(PluginRequest::Execute(Items::of(&call)), windows).map(Some)
+        Ok(answer)
+    }
+
+    fn fold_request(&mut self, steps: Steps, windows: FinishedWindows) -> Result<PluginRequest> {
+        let (times, columns) = self.decoder.finish()?.swap_remove(0);
+        let rows = Items::of_rows(vec![0; times.len()].into(), times.into(), [columns].into_iter(), None);
+        Ok(PluginRequest::Fold(rows, steps, windows))
+    }
+
+    fn whole_windows(&mut self, runner: &PluginRunner, windows: &Batch) -> Result<PluginRequest> {
+        let tables = self.decoder.finish()?.into_iter().map(|(times, columns)| (times.into(), columns));
+        let ranges = self.tables.iter_mut().map(take).map(|table| (table.firsts, table.ends)).collect();
+        let items = Items::of_windows(runner.slots_of(windows), tables, bounds_for_plugin(windows), ranges);
+        Ok(PluginRequest::Execute(items))
     }
 
     fn spill_if_full(&mut self) -> Result {
@@ -280,13 +315,4 @@ impl RowStore {
             Ok(())
         })
     }
-}
-
-/// Returns each encoded row's table, time and cells.
-fn rows_in(mut bytes: &[u8]) -> impl Iterator<Item = (u16, i64, &[u8])> {
-    std::iter::from_fn(move || {
-        let length = u32::from_le_bytes(split_off(&mut bytes)?);
-        let mut row = bytes.split_off(..length as usize)?;
-        Some((u16::from_le_bytes(split_off(&mut row)?), i64::from_le_bytes(split_off(&mut row)?), row))
-    })
 }

@@ -1,0 +1,89 @@
+//! Estimates the memory of a task's state, for the run's memory limit, and warns as a plugin nears its own limit.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use contextor_model::wording::counted;
+
+use super::operator::{Operator, OperatorKind};
+use crate::error::{GrowingState, Result};
+use crate::runtime::{Footprint, MemoryGauge, RunOptions};
+
+/// Roughly what the host keeps for a key in one node, for a pane, or for a row in a reorder buffer.
+const BYTES_PER_ENTRY: usize = 100;
+
+/// Roughly what one node's key takes in a snapshot, as while a checkpoint is restored.
+const BYTES_PER_SNAPSHOT: usize = 200;
+
+/// With fewer keys, what fills a plugin's memory is more likely its calls than its keys.
+const MANY_KEYS: usize = 1000;
+
+/// A clone serves another task of the same chain, which then warns only once.
+#[derive(Clone)]
+pub struct StateMonitor {
+    gauge: MemoryGauge,
+    tasks: usize,
+    plugin_memory: usize,
+    has_warned_of_plugin: Arc<AtomicBool>,
+    /// None in a run without state. Otherwise the keys of the last snapshot, whose memory the process has already.
+    pub snapshot_keys: Option<usize>,
+}
+
+impl StateMonitor {
+    pub fn new(tasks: usize, options: RunOptions, is_stateful: bool) -> Self {
+        StateMonitor {
+            gauge: MemoryGauge::new(options.memory_limit),
+            tasks,
+            plugin_memory: options.plugin_memory,
+            has_warned_of_plugin: Arc::default(),
+            snapshot_keys: is_stateful.then_some(0),
+        }
+    }
+
+    /// `keys` are those of all the chain's tasks.
+    pub fn check<'a>(
+        &mut self,
+        operators: impl Iterator<Item = &'a Operator> + Clone,
+        keys: usize,
+    ) -> Result {
+        let keyed = operators.clone().filter(|operator| operator.runner.node.has_keyed_state());
+        let (own_keys, keyed_nodes) = (keys / self.tasks, keyed.clone().count());
+        let held_rows: usize = operators.clone().flat_map(|it| &it.reorder).map(|it| it.held_rows).sum();
+        let mut bytes = (own_keys * keyed_nodes + held_rows) * BYTES_PER_ENTRY;
+        for operator in operators.clone().filter(|operator| operator.runner.node.keeps_state()) {
+            let panes =
+                if let OperatorKind::Windows(windows) = &operator.kind { windows.pane_count() } else { 0 };
+            bytes += operator.runner.instance.state_bytes() + panes * BYTES_PER_ENTRY;
+        }
+        let unsaved = self.snapshot_keys.map_or(0, |saved| own_keys.saturating_sub(saved));
+        let footprint = Footprint { bytes, restore_bytes: unsaved * keyed_nodes * BYTES_PER_SNAPSHOT };
+        if own_keys >= MANY_KEYS {
+            keyed.for_each(|operator| self.check_plugin(operator, keys));
+        }
+        let state = || {
+            let nodes = operators.map(|it| &it.runner.node).filter(|node| node.keeps_state());
+            GrowingState {
+                nodes: nodes.map(|node| node.name.clone()).collect(),
+                keys,
+                holds_rows: held_rows > 2 * own_keys,
+            }
+        };
+        Ok(self.gauge.check(footprint, state)?)
+    }
+
+    /// Warns at a third of the plugin's memory, since its next list that doubles may not fit.
+    fn check_plugin(&self, Operator { runner, .. }: &Operator, keys: usize) {
+        let bytes = runner.instance.state_bytes();
+        if bytes > self.plugin_memory / 3 && !self.has_warned_of_plugin.swap(true, Relaxed) {
+            tracing::warn!(
+                "{}: with {}, its plugin has used {} of its {} MB of memory. Bound the node's state with `state_ttl` or \
+                 `max_keys`, or raise `--plugin-memory MB`.",
+                runner.node.name,
+                counted(keys as u64, "key"),
+                bytes >> 20,
+                self.plugin_memory >> 20,
+            );
+        }
+    }
+}
