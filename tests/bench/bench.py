@@ -5,6 +5,7 @@ Each figure is a ratio to a peer that takes turns with it, and counts only if th
 
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import brokers
@@ -13,21 +14,45 @@ import history
 import hosting
 import inputs
 import java_peers
+import many_keys
 import node_red
 import per_plugin
+import python_peers
 import scaling
+import state_size
 import swap
 import sweep
-from measure import WORK, in_turns, median_wall, report_memory, report_ratio, run
-from workloads import OURS, THEIRS, build_plain_loop, plain_detect, plain_windows, verify, workload
+from measure import WORK, Command, in_turns, report_memory, report_ratio, report_spread, run
+from workloads import (
+    LIMIT_PROGRAM,
+    OURS,
+    THEIRS,
+    build_limit_program,
+    build_plain_loop,
+    plain_detect,
+    plain_windows,
+    run_verified,
+    verify,
+    workload,
+)
 
 
 def detect(contextor: Path) -> None:
     readings = inputs.readings()
-    ours, plain = in_turns([workload(contextor, "detect", readings), plain_detect(readings)])
-    verify("detect-with-known-counts")
+    run(plain_detect(readings))
+    build_limit_program()
+    commands: list[Command] = [
+        workload(contextor, "detect", readings),
+        plain_detect(readings, OURS),
+        [LIMIT_PROGRAM, readings, OURS],
+    ]
+    ours, plain, limit = in_turns(commands, 9, partial(run_verified, check="detect-with-known-counts"))
+    report_ratio("detect, to the limit program", ours, limit, most=2)
     report_ratio("detect, to the plain loop", ours, plain, most=0.67)
-    report_memory("detect, peak memory", ours, most=100)
+    names = ["detect", "the plain loop", "the limit program"]
+    for name, samples in zip(names, [ours, plain, limit], strict=True):
+        report_spread(f"{name}, CPU ns a row", [sample.cpu / inputs.ROWS * 1e9 for sample in samples])
+    report_memory("detect, peak memory", ours, most=60)
 
 
 def checkpoints(contextor: Path) -> None:
@@ -95,12 +120,6 @@ def order(contextor: Path) -> None:
     report_memory("a file that lists the newest first, peak memory", sorting, most=200)
 
 
-def plugins(contextor: Path) -> None:
-    [plain] = in_turns([plain_detect(inputs.readings())], rounds=3)
-    per_plugin.report(contextor, plain_loop_ns=median_wall(plain) / inputs.ROWS * 1e9)
-    per_plugin.report_bayes(contextor)
-
-
 if __name__ == "__main__":
     # Those that measure memory come first: a child's peak is never reported as less than this process's.
     parts = {
@@ -109,15 +128,25 @@ if __name__ == "__main__":
         "rows": scaling.rows,
         "keys": scaling.keys,
         "order": order,
+        "lookup": state_size.lookup,
+        "new-keys": state_size.new_keys,
+        "median": state_size.median,
         "chain": scaling.chain,
         "start": scaling.start,
+        "duckdb": python_peers.duckdb,
+        "polars": python_peers.polars,
+        "pathway": python_peers.pathway,
         "flink-csv": java_peers.flink_csv,
         "flink-json": java_peers.flink_json,
         "flink-panes": java_peers.flink_panes,
         "flink-sliding": java_peers.flink_sliding,
         "storm": java_peers.storm,
-        "plugins": plugins,
+        "plugins": per_plugin.report,
+        "costly-plugins": per_plugin.report_costly,
+        "bayes": per_plugin.report_bayes,
         "checkpoints": checkpoints,
+        "checkpoint-writes": many_keys.writes,
+        "checkpoint-pause": many_keys.pause,
         "mqtt-rate": brokers.mqtt_rate,
         "mqtt-latency": brokers.mqtt_latency,
         "node-red": node_red.report,

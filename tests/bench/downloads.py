@@ -51,3 +51,16 @@ def node_red() -> Path:
             run_quietly("npm", "ci", "--ignore-scripts", folder=partial)
             partial.rename(home)
     return home
+
+
+def python_environment(peer: str) -> Path:
+    requirements = HERE / f"python/{peer}-requirements.txt"
+    home = packages.CACHE / f"{peer}-{hashlib.sha256(requirements.read_bytes()).hexdigest()[:12]}"
+    installed = home / "installed"
+    with packages.one_installer_at_a_time():
+        if not installed.exists():
+            print(f"fetching {peer}", file=sys.stderr)
+            run_quietly(sys.executable, "-m", "venv", "--clear", home)
+            run_quietly(home / "bin/pip", "install", "--only-binary=:all:", "--requirement", requirements)
+            installed.touch()
+    return home

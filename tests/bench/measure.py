@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,9 +37,11 @@ def run(command: Command) -> Sample:
     return Sample(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
-def in_turns(commands: Sequence[Command], rounds: int = 5) -> list[list[Sample]]:
+def in_turns(
+    commands: Sequence[Command], rounds: int = 5, run_one: Callable[[Command], Sample] = run
+) -> list[list[Sample]]:
     """Each command's samples. They take turns, after one round that warms the caches."""
-    samples = [[run(command) for command in commands] for _ in range(rounds + 1)]
+    samples = [[run_one(command) for command in commands] for _ in range(rounds + 1)]
     return [list(column) for column in zip(*samples[1:], strict=True)]
 
 

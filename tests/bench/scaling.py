@@ -2,10 +2,11 @@
 
 import json
 import statistics
+from functools import partial
 from pathlib import Path
 
 import inputs
-from measure import WORK, Sample, report_ratio, report_spread, run
+from measure import WORK, Command, Sample, in_turns, report_ratio, report_spread, run, verdict
 from workloads import EXPECTED, OURS, plain_detect, run_verified, workload
 
 TURNS = 5
@@ -13,6 +14,7 @@ MANY_SENSORS = 1_000_000
 # `cusum` and `shewhart`. `filter` keeps nothing.
 KEYED_NODES = 2
 ADDED_NODES = 8
+CHAIN_TURNS = 15
 
 
 def detect_in_turns(contextor: Path, files: list[Path], turns: int = TURNS) -> list[list[Sample]]:
@@ -69,12 +71,16 @@ def write_chain(length: int) -> Path:
 
 
 def chain(contextor: Path) -> None:
+    """Noise only adds time, so the figure is the difference between each chain's fastest run."""
     run(plain_detect(inputs.readings(), EXPECTED))
-    files, costs = [write_chain(1 + ADDED_NODES), write_chain(1)], []
-    for _ in range(TURNS + 1):
-        long, short = (run_verified([contextor, "run", file], "chain") for file in files)
-        costs.append((long.cpu - short.cpu) / ADDED_NODES / inputs.ROWS * 1e9)
-    report_spread("one more keyed plugin in a chain, CPU ns a row", costs[1:], most=15)
+    commands: list[Command] = [[contextor, "run", write_chain(length)] for length in (1 + ADDED_NODES, 1)]
+    long, short = (
+        sorted(sample.cpu / ADDED_NODES / inputs.ROWS * 1e9 for sample in samples)
+        for samples in in_turns(commands, CHAIN_TURNS, partial(run_verified, check="chain"))
+    )
+    cost, typical = long[0] - short[0], statistics.median(long) - statistics.median(short)
+    outcome = f"{cost:.1f} ns ({typical:.1f} ns between the median runs), {verdict(cost, most=10)}"
+    print(f"one more keyed plugin in a chain, CPU time a row: {outcome}")
 
 
 def start(contextor: Path) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from measure import HERE, WORK, Command, Sample, run
 
-PLAIN_LOOP = WORK / "plain-loop"
+PLAIN_LOOP, LIMIT_PROGRAM = WORK / "plain-loop", WORK / "limit-detect"
 OURS, THEIRS, EXPECTED = WORK / "ours.csv", WORK / "theirs.csv", WORK / "expected.csv"
 
 passed: set[tuple[str, bytes, bytes]] = set()
@@ -15,6 +15,11 @@ passed: set[tuple[str, bytes, bytes]] = set()
 
 def build_plain_loop() -> None:
     run(["rustc", "--edition=2024", "-Copt-level=3", HERE / "plain_loop.rs", "-o", PLAIN_LOOP])
+
+
+def build_limit_program() -> None:
+    rustc = ["rustc", "--edition=2024", "-Copt-level=3", "-Ctarget-cpu=native"]
+    run([*rustc, HERE / "limit_detect.rs", "-o", LIMIT_PROGRAM])
 
 
 def plain_detect(readings: Path, output: Path = EXPECTED) -> Command:
