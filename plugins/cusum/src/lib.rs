@@ -109,6 +109,29 @@ fn both_sides(name: &str, shared: Option<f64>, own: [Option<f64>; 2], setup: &mu
     sides.map(Option::unwrap_or_default)
 }
 
+impl Cusum {
+    /// Adds a reading to the sums, and returns the signal.
+    #[inline(always)]
+    fn add(&self, sums: &mut Sums, value: f64, target: f64, unit: f64) -> i64 {
+        sums.above = within(value - (target + self.above.tolerance * unit) + sums.above, 0.0, f64::MAX);
+        sums.below = within(value - (target - self.below.tolerance * unit) + sums.below, f64::MIN, 0.0);
+        if sums.above > self.above.threshold * unit {
+            1
+        } else {
+            -i64::from(sums.below < -self.below.threshold * unit)
+        }
+    }
+
+    #[inline(always)]
+    fn restart_after(&self, signal: i64, sums: &mut Sums) {
+        if signal != 0 && self.learn.is_some() && self.relearn {
+            *sums = Sums::default();
+        } else if signal != 0 && self.reset {
+            (sums.above, sums.below) = (0.0, 0.0);
+        }
+    }
+}
+
 impl RowPlugin for Cusum {
     type State = Sums;
 
@@ -150,24 +173,24 @@ impl RowPlugin for Cusum {
                 (sums.learnt.mean(), sums.learnt.sigma().max(self.min_sigma))
             }
         };
-        sums.above = within(value - (target + self.above.tolerance * unit) + sums.above, 0.0, f64::MAX);
-        sums.below = within(value - (target - self.below.tolerance * unit) + sums.below, f64::MIN, 0.0);
+        let signal = self.add(sums, value, target, unit);
         if let Some([above, below]) = &self.added_sums {
             out.set(above, sums.above);
             out.set(below, sums.below);
         }
-        let signal = if sums.above > self.above.threshold * unit {
-            1
-        } else {
-            -i64::from(sums.below < -self.below.threshold * unit)
-        };
         out.set(&self.signal, signal);
-        if signal != 0 && self.learn.is_some() && self.relearn {
-            *sums = Sums::default();
-        } else if signal != 0 && self.reset {
-            (sums.above, sums.below) = (0.0, 0.0);
-        }
+        self.restart_after(signal, sums);
         Ok(())
+    }
+
+    fn batch(&self, batch: Batch<Sums>) {
+        if let (Some(target), false) = (self.target, self.sums) {
+            batch.map(&self.field, &self.signal, |sums, value| {
+                let signal = self.add(sums, value, target, 1.0);
+                self.restart_after(signal, sums);
+                signal
+            });
+        }
     }
 }
 

@@ -54,6 +54,17 @@ struct Chart {
     signal: Added<i64>,
 }
 
+impl Ewma {
+    /// Adds a reading, and returns the new average.
+    #[inline(always)]
+    fn add(&self, previous: &mut Option<f64>, value: f64) -> f64 {
+        *previous.insert(match previous.or(self.target) {
+            Some(average) => (self.lambda * value + (1.0 - self.lambda) * average).clamp(f64::MIN, f64::MAX),
+            None => value,
+        })
+    }
+}
+
 impl RowPlugin for Ewma {
     type State = Option<f64>;
 
@@ -68,16 +79,18 @@ impl RowPlugin for Ewma {
 
     fn row(&self, previous: &mut Option<f64>, row: Row, out: &mut Out) -> Result<()> {
         let Some(value) = row.get(&self.field) else { return Ok(()) };
-        let average = match previous.or(self.target) {
-            Some(average) => (self.lambda * value + (1.0 - self.lambda) * average).clamp(f64::MIN, f64::MAX),
-            None => value,
-        };
-        *previous = Some(average);
+        let average = self.add(previous, value);
         out.set(&self.average, average);
         if let Some(chart) = &self.chart {
             out.set(&chart.signal, breach(average, chart.target, chart.reach));
         }
         Ok(())
+    }
+
+    fn batch(&self, batch: Batch<Option<f64>>) {
+        if self.chart.is_none() {
+            batch.map(&self.field, &self.average, |previous, value| self.add(previous, value));
+        }
     }
 }
 

@@ -22,6 +22,13 @@ struct Filter {
     rest: Output,
 }
 
+impl Filter {
+    #[inline(always)]
+    fn passes(&self, row: Row) -> bool {
+        self.condition.truth(row) == Some(true)
+    }
+}
+
 impl RowPlugin for Filter {
     type State = ();
 
@@ -35,10 +42,14 @@ impl RowPlugin for Filter {
     }
 
     fn row(&self, _: &mut (), row: Row, out: &mut Out) -> Result<()> {
-        if self.condition.truth(row) != Some(true) {
+        if !self.passes(row) {
             out.emit_to(self.rest);
         }
         Ok(())
+    }
+
+    fn batch(&self, batch: Batch<()>) {
+        batch.filter(self.rest, |row| self.passes(row));
     }
 }
 

@@ -41,10 +41,7 @@ impl WindowPlugin for Merge {
 
     fn window(&self, _: &mut (), window: Window, out: &mut Out) -> Result<()> {
         for (input, part) in self.parts.iter().enumerate() {
-            for row in window.rows_of(input) {
-                out.copy(row, &part.fields, &part.copies);
-                out.push(part.table, row.time());
-            }
+            out.copy_rows(part.table, window.rows_of(input), &part.fields, &part.copies);
         }
         Ok(())
     }

@@ -86,14 +86,11 @@ impl WindowPlugin for Pool {
     }
 
     fn window(&self, _: &mut (), window: Window, out: &mut Out) -> Result<()> {
-        let mut rows: Vec<Row> = (0..self.parts.len()).flat_map(|input| window.rows_of(input)).collect();
-        rows.sort_by_key(Row::time);
-        for row in rows {
-            let part = &self.parts[row.input()];
-            out.copy(row, &part.fields, &part.copies);
+        for (input, part) in self.parts.iter().enumerate().filter(|(it, _)| !window.rows_of(*it).is_empty()) {
             out.set(&self.origin, part.name.as_str());
-            out.push(self.table, row.time());
+            out.copy_rows(self.table, window.rows_of(input), &part.fields, &part.copies);
         }
+        out.sort_by_time(self.table);
         Ok(())
     }
 }
@@ -114,6 +111,34 @@ mod tests {
             outcome.rows[0][""],
             json!([{ "time": 1, "x": 0.5, "y": "on", "input": "b" }, { "time": 2, "x": 1.0, "y": null, "input": "a" }])
         );
+    }
+
+    #[test]
+    fn values_of_every_type_stay_with_their_rows_from_window_to_window() {
+        let row = |number: usize| {
+            let unless = |period: usize, value: Json| if number % period == 1 { Json::Null } else { value };
+            json!({
+                "time": number * 7 % 10,
+                "text": unless(5, json!("é".repeat(number % 13))),
+                "flag": unless(4, json!(number.is_multiple_of(3))),
+                "int": unless(7, json!(number)),
+                "float": unless(9, json!(number as f64 + 0.5)),
+            })
+        };
+        let with = |name: &str, number: usize| {
+            let mut row = row(number);
+            row[name] = json!(["a", "longer than sixteen bytes"][number % 2]);
+            row
+        };
+        let windows = [0..30, 30..31, 31..60];
+        let given =
+            windows.clone().map(|numbers| Vec::from_iter(numbers.map(|number| with("$from", number))));
+        let expected = windows.map(|numbers| {
+            let mut rows = Vec::from_iter(numbers.map(|number| with("input", number)));
+            rows.sort_by_key(|row| (row["time"].as_u64(), row["input"] != "a"));
+            json!({ "": rows })
+        });
+        assert_eq!(Pool::trial(json!({})).windows(json!(given)).rows, expected);
     }
 
     #[test]

@@ -46,6 +46,21 @@ struct Shewhart {
     signal: Added<i64>,
 }
 
+impl Shewhart {
+    /// Adds a reading to the moments, and returns the signal.
+    #[inline(always)]
+    fn add(&self, seen: &mut Moments, value: f64) -> i64 {
+        seen.add(value);
+        let judge = |mean, sigma: f64| breach(value, mean, self.k * sigma.max(self.min_sigma));
+        match self.mean.zip(self.sigma) {
+            _ if seen.count() <= f64::from(self.warmup) => 0,
+            None if seen.is_well_within(value, self.k) => 0,
+            None => judge(seen.mean(), seen.sigma()),
+            Some((mean, sigma)) => judge(mean, sigma),
+        }
+    }
+}
+
 impl RowPlugin for Shewhart {
     type State = Moments;
 
@@ -59,16 +74,12 @@ impl RowPlugin for Shewhart {
 
     fn row(&self, seen: &mut Moments, row: Row, out: &mut Out) -> Result<()> {
         let Some(value) = row.get(&self.field) else { return Ok(()) };
-        seen.add(value);
-        let judge = |mean, sigma: f64| breach(value, mean, self.k * sigma.max(self.min_sigma));
-        let signal = match self.mean.zip(self.sigma) {
-            _ if seen.count() <= f64::from(self.warmup) => 0,
-            None if seen.is_well_within(value, self.k) => 0,
-            None => judge(seen.mean(), seen.sigma()),
-            Some((mean, sigma)) => judge(mean, sigma),
-        };
-        out.set(&self.signal, signal);
+        out.set(&self.signal, self.add(seen, value));
         Ok(())
+    }
+
+    fn batch(&self, batch: Batch<Moments>) {
+        batch.map(&self.field, &self.signal, |seen, value| self.add(seen, value));
     }
 }
 

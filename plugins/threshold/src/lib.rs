@@ -31,6 +31,13 @@ struct Threshold {
     rest: Output,
 }
 
+impl Threshold {
+    #[inline(always)]
+    fn passes(&self, row: Row) -> bool {
+        row.get(&self.field).is_some_and(|value| (self.least..=self.most).contains(&value))
+    }
+}
+
 impl RowPlugin for Threshold {
     type State = ();
 
@@ -56,10 +63,14 @@ impl RowPlugin for Threshold {
     }
 
     fn row(&self, _: &mut (), row: Row, out: &mut Out) -> Result<()> {
-        if !row.get(&self.field).is_some_and(|value| (self.least..=self.most).contains(&value)) {
+        if !self.passes(row) {
             out.emit_to(self.rest);
         }
         Ok(())
+    }
+
+    fn batch(&self, batch: Batch<()>) {
+        batch.filter(self.rest, |row| self.passes(row));
     }
 }
 

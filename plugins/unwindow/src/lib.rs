@@ -31,10 +31,7 @@ impl WindowPlugin for Unwindow {
     }
 
     fn window(&self, _: &mut (), window: Window, out: &mut Out) -> Result<()> {
-        for row in window.rows() {
-            out.copy(row, &self.fields, &self.copies);
-            out.emit_at(row.time());
-        }
+        out.copy_rows(Table::default(), window.rows(), &self.fields, &self.copies);
         Ok(())
     }
 }

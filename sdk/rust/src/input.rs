@@ -1,5 +1,6 @@
 //! Views of one call's columns.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use crate::contract::wire;
@@ -17,8 +18,8 @@ pub struct Column {
     pub(crate) times: Vec<i64>,
     pub(crate) text: Option<String>,
     pub(crate) bytes: Option<Vec<u8>>,
-    offsets: Vec<u32>,
-    validity: Vec<u8>,
+    pub(crate) offsets: Vec<u32>,
+    pub(crate) validity: Vec<u8>,
 }
 
 impl Column {
@@ -35,7 +36,7 @@ impl Column {
 }
 
 #[inline(always)]
-fn is_null(validity: &[u8], row: usize) -> bool {
+pub(crate) fn is_null(validity: &[u8], row: usize) -> bool {
     validity.get(row / 8).is_some_and(|bits| bits & (1 << (row % 8)) == 0)
 }
 
@@ -94,6 +95,14 @@ impl InputTable {
 
     pub fn rows(&self) -> Rows<'_> {
         Rows { table: self.view(), range: 0..self.times.len() }
+    }
+
+    /// A null is a number that is not finite.
+    pub fn numbers(&self, field: &Field<f64>) -> Cow<'_, [f64]> {
+        match self.rows().float_slice(field) {
+            Some(floats) => floats.into(),
+            None => self.rows().column(field).map(|number| number.unwrap_or(f64::NAN)).collect(),
+        }
     }
 }
 
@@ -183,6 +192,15 @@ impl<'a> Rows<'a> {
 
     pub fn is_empty(&self) -> bool {
         self.range.is_empty()
+    }
+
+    pub(crate) fn times(&self) -> &'a [i64] {
+        &self.table.times[self.range.clone()]
+    }
+
+    /// None if the field is another input's.
+    pub(crate) fn slice_of<T>(&self, field: &Field<T>) -> Option<(&'a Column, Range<usize>)> {
+        Some((self.table.column(field)?, self.range.clone()))
     }
 }
 

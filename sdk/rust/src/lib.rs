@@ -46,6 +46,7 @@ extern crate self as contextor_sdk;
 #[doc(hidden)]
 #[path = "glue.rs"]
 pub mod __private;
+mod batch;
 mod contract;
 mod driver;
 mod error;
@@ -61,6 +62,7 @@ mod time;
 mod trial;
 mod value;
 
+pub use batch::Batch;
 /// Makes a struct or an enum a set of parameters: its comments, types and `#[param(...)]` options become the
 /// schema that the host checks topologies against.
 ///

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Error, Old, Out, Parameter, Random, Result, Row, Rows, Setup, Time, Window};
+use crate::{Batch, Error, Old, Out, Parameter, Random, Result, Row, Rows, Setup, Time, Window};
 
 pub type Role = crate::contract::algorithm::Role;
 
@@ -43,6 +43,13 @@ pub trait RowPlugin: Parameters {
     /// Unless it says otherwise through `out`, the row goes on with whatever was set. An error sends it to
     /// the node's `.errors`; fail before changing the state.
     fn row(&self, state: &mut Self::State, row: Row, out: &mut Out) -> Result<()>;
+
+    /// A faster way through many rows, for a plugin that only adds one field or only chooses rows. It must give the
+    /// results that [`Self::row`] would: a trial compares the two. If it leaves `batch` unused, the rows go to `row`.
+    ///
+    /// A plugin with timers, with separate inputs, or with an output that does not carry the input's row is never
+    /// offered a batch.
+    fn batch(&self, _batch: Batch<Self::State>) {}
 
     /// The key's timer has fired. See [`Setup::use_timers`].
     fn timer(&self, _state: &mut Self::State, _out: &mut Out) {}

@@ -125,8 +125,9 @@ impl WindowOperator {
             cx.runner.meter.add_rows_in(rows.len());
             self.store.begin(&cx.runner.node, rows);
             let columns = RowColumns::of(rows);
-            for row in 0..rows.len() {
-                let (slot, cause) = (columns.slots[row], columns.cause(row));
+            while cx.assigned.end < rows.len() {
+                let first = cx.assigned.end;
+                let cause = columns.cause(first);
                 while let Some(removed) = evicted.next_if(|it| (it.at, it.tie) < (cause.position, cause.tie))
                 {
                     self.evict(removed, cx).await?;
@@ -135,18 +136,15 @@ impl WindowOperator {
                     self.fire_timers_before(cause.position.now, cx).await?;
                 }
                 if self.policy.carries() {
-                    self.carry_up_to(&columns, row, cx).await?;
+                    self.carry_up_to(&columns, first, cx).await?;
                 }
-                cx.assigned.end = row + 1;
-                let stored = columns.stored(row, row - cx.assigned.start);
-                if !self.assign(slot, stored) && self.policy.carries() {
-                    self.carry_from(slot, stored, cause)?;
+                let end =
+                    if self.policy.carries() || evicted.peek().is_some() { first + 1 } else { rows.len() };
+                if let Some(watermark) = self.assign_rows(&columns, &mut cx.assigned, end)? {
+                    let last = cx.assigned.end - 1;
+                    self.handle_watermark(columns.slots[last], watermark, columns.cause(last), cx).await?;
+                    self.schedule_next(columns.slots[last], watermark);
                 }
-                let watermark = self.observe(&columns, row);
-                if self.has_due(slot, watermark) {
-                    self.handle_watermark(slot, watermark, cause, cx).await?;
-                }
-                self.schedule_next(slot, watermark);
             }
         }
         for removed in evicted {
@@ -172,8 +170,37 @@ impl WindowOperator {
         Ok(())
     }
 
+    /// Assigns the rows that follow `assigned`, up to `end` or until a timer is due. It also stops after a row that
+    /// closes a window, and then returns the watermark of that row's key.
+    ///
+    /// Most rows go no further than this loop. It is not async, so that its variables stay in registers.
+    #[inline(never)]
+    fn assign_rows(
+        &mut self,
+        columns: &RowColumns,
+        assigned: &mut std::ops::Range<usize>,
+        end: usize,
+    ) -> Result<Option<i64>> {
+        loop {
+            let row = assigned.end;
+            assigned.end += 1;
+            let (slot, stored) = (columns.slots[row], columns.stored(row, row - assigned.start));
+            if !self.assign(slot, stored) && self.policy.carries() {
+                self.carry_from(slot, stored, columns.cause(row))?;
+            }
+            let watermark = self.observe(columns, row);
+            if self.has_due(slot, watermark) {
+                return Ok(Some(watermark));
+            }
+            self.schedule_next(slot, watermark);
+            if row + 1 == end || self.timer_queue.has_due_before(columns.stream_times[row + 1]) {
+                return Ok(None);
+            }
+        }
+    }
+
     /// Adds a row to its pane. Returns whether the row is in any window.
-    #[inline]
+    #[inline(always)]
     fn assign(&mut self, slot: u32, row: store::Row) -> bool {
         let windows = &mut self.state[slot as usize].windows;
         let pane = match self.assigner.assign(windows, row.time, &mut self.store) {
@@ -189,7 +216,7 @@ impl WindowOperator {
     }
 
     /// Advances the key's watermark by a row, and returns the watermark.
-    #[inline]
+    #[inline(always)]
     fn observe(&mut self, columns: &RowColumns, row: usize) -> i64 {
         let key_watermark = &mut self.state[columns.slots[row] as usize].key_watermark;
         let (time, arrival, upstream) =
@@ -235,13 +262,13 @@ impl WindowOperator {
         windows.known_until = is_carried.then(|| self.policy.known_until(key_watermark, windows.latest, now));
     }
 
-    #[inline]
+    #[inline(always)]
     fn has_due(&mut self, slot: u32, watermark: i64) -> bool {
         self.assigner.has_due(&mut self.state[slot as usize].windows, watermark, &mut self.store)
     }
 
     /// Records that the key's windows have closed up to `watermark`, and registers the key's next timer.
-    #[inline]
+    #[inline(always)]
     fn schedule_next(&mut self, slot: u32, watermark: i64) {
         let KeyState { key_watermark, windows } = &mut self.state[slot as usize];
         if watermark != CLOSE_ALL {

@@ -89,7 +89,7 @@ impl Panes {
     }
 
     /// Adds a row to a pane. If the pane has been reported already, the row also goes into the sums that hold the pane.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, index: usize, row: Row, store: &mut PaneStore) {
         self.retract_from(index, store);
         store.add(self.list[index].handle, row);

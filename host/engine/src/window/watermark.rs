@@ -98,7 +98,7 @@ impl WatermarkPolicy {
     }
 
     /// Advances the key's time on one input by a row.
-    #[inline]
+    #[inline(always)]
     pub fn observe(
         &self,
         key: &mut KeyWatermark,
@@ -133,7 +133,7 @@ impl WatermarkPolicy {
     }
 
     /// Returns the key's watermark. A window closes if its last instant is before the watermark.
-    #[inline]
+    #[inline(always)]
     pub fn watermark(&self, key: &KeyWatermark, now: i64) -> i64 {
         if self.carry.is_some() && !self.punctual {
             return self.watermark_of_carried(key, now);
@@ -167,8 +167,16 @@ impl WatermarkPolicy {
     }
 
     /// Returns the next time on the stream clock at which the watermark may move without a row.
-    #[inline]
+    #[inline(always)]
     pub fn next_due(&self, key: &KeyWatermark, closes_at: i64) -> Option<i64> {
+        let follows_clock = self.idle.is_some() || self.by_arrival || self.punctual;
+        if !follows_clock && key.inputs.iter().all(|input| input.upstream <= input.time) {
+            return key.expires;
+        }
+        self.next_due_by_clock(key, closes_at)
+    }
+
+    fn next_due_by_clock(&self, key: &KeyWatermark, closes_at: i64) -> Option<i64> {
         let inputs = self.active(key).filter_map(|input| {
             if input.upstream > input.time {
                 input.last_arrival

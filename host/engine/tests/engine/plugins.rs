@@ -4,10 +4,13 @@
 //! - `ordered_sum` is the same, and needs each key's rows in order of time.
 //! - `total` gives the sum of each window, from its rows or, if `mergeable`, from partial results.
 //! - `silence` gives a row, with the second at which it was due, when a key has had none for [`SILENCE`] seconds.
+//!
+//! Each claims that its setup has loaded `table_megabytes`.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow_array::Int64Array;
 use arrow_array::cast::AsArray;
@@ -24,6 +27,9 @@ use serde_json::{Value, json};
 pub const SILENCE: i64 = 20;
 const NAMES: [&str; 4] = ["sum", "ordered_sum", "total", "silence"];
 
+/// How many instances with `table_megabytes` have been prepared.
+pub static LOADED_TABLES: AtomicUsize = AtomicUsize::new(0);
+
 pub struct NativeCatalog;
 
 impl Catalog for NativeCatalog {
@@ -33,7 +39,9 @@ impl Catalog for NativeCatalog {
 
     fn find(&self, name: &str) -> Option<Result<Arc<dyn Plugin>, Fault>> {
         let (int, flag) = (json!({ "type": "integer" }), json!({ "type": "boolean" }));
-        let properties = json!({ "scale": int, "fault_on": int, "state_version": int, "mergeable": flag });
+        let properties = json!({
+            "scale": int, "fault_on": int, "state_version": int, "table_megabytes": int, "mergeable": flag
+        });
         let description = Description {
             name: name.into(),
             version: "1.0.0".into(),
@@ -79,7 +87,7 @@ impl Plugin for NativePlugin {
             fields.map(|(Field { name, kind }, carried)| OutputField { name, kind, carried }).collect();
         let tables = vec![OutputTable { name: String::new(), fields }];
         Ok(Ok(Shape {
-            setup_bytes: 0,
+            setup_bytes: (setup.parameters["table_megabytes"].as_u64().unwrap_or(0) as usize) << 20,
             reads: vec![Vec::from_iter(index_of(input, "value"))],
             outputs: vec![Output { name: String::new(), stands_alone, windowed: false, tables }],
             scope: if name == "total" { Scope::Stateless } else { Scope::Keyed },
@@ -90,6 +98,7 @@ impl Plugin for NativePlugin {
     }
 
     fn prepare(&self, setup: &Setup, shape: &Shape) -> Result<Box<dyn Instance>, Fault> {
+        LOADED_TABLES.fetch_add(usize::from(shape.setup_bytes > 0), Ordering::Relaxed);
         let initial = if shape.timers { NO_TIMER } else { 0 };
         Ok(Box::new(NativeInstance { parameters: setup.parameters.clone(), initial, states: HashMap::new() }))
     }

@@ -1,5 +1,7 @@
 //! State outlasts a stop, a crash and a swap.
 
+use std::sync::atomic::Ordering;
+
 use std::fs;
 use std::path::Path;
 
@@ -7,6 +9,7 @@ use contextor_engine::{Error, RestoredState, Run, RunOptions, StateOptions, Swap
 
 use crate::harness::{Harness, Output, Reading, options, readings, running_sums};
 use crate::order::EVERYTHING;
+use crate::plugins::LOADED_TABLES;
 
 async fn run_with_state(harness: &Harness, directory: &Path, options: RunOptions) -> Output {
     let state_options =
@@ -111,4 +114,20 @@ sinks: { out: { from: [one, other], memory: out } }";
     harness.limit_source(200);
     let expected: Vec<Reading> = readings.iter().flat_map(|reading| [*reading; 2]).collect();
     assert_eq!(harness.finish(run).await.unwrap().output["out"], expected);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_node_with_a_large_table_gets_fewer_tasks_unless_it_asks_for_more() {
+    let readings = readings(1, 200);
+    for (megabytes, setting, tasks) in [(1, "", 8), (40, "", 3), (500, "", 1), (500, ", parallelism: 4", 4)] {
+        let yaml = format!(
+            "
+sources: {{ in: {{ memory: in, key: id }} }}
+nodes: {{ sums: {{ from: in, use: sum, with: {{ table_megabytes: {megabytes} }}{setting} }} }}
+sinks: {{ out: {{ from: sums, memory: out }} }}"
+        );
+        let output = Harness::new(&readings).run(&yaml, options(64, 8)).await.output;
+        assert_eq!(output["out"], running_sums(&readings));
+        assert_eq!(LOADED_TABLES.swap(0, Ordering::Relaxed), tasks, "{megabytes} MB{setting}");
+    }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::contract::NO_TIME;
 use crate::plugin::{Parameters, State};
 use crate::{
-    Error, MergeablePlugin, Old, Out, Random, Result, Role, Row, RowPlugin, Rows, Setup, Time, Window,
+    Batch, Error, MergeablePlugin, Old, Out, Random, Result, Role, Row, RowPlugin, Rows, Setup, Time, Window,
     WindowPlugin,
 };
 
@@ -27,7 +27,9 @@ pub trait Logic<Marker>: Parameters {
         Err(Error::new("this plugin is not mergeable"))
     }
 
-    fn on_batch(&mut self, _: Rows) {}
+    fn on_look_ahead(&mut self, _: Rows) {}
+
+    fn on_batch(&self, _: Batch<Self::State>) {}
 
     fn on_row(&self, _: &mut Self::State, _: Row, _: &mut Out) -> Result<()> {
         Err(Error::new("this plugin takes windows, not rows"))
@@ -88,8 +90,12 @@ impl<P: RowPlugin> Logic<ByRow> for P {
         self.migrate(old)
     }
 
-    fn on_batch(&mut self, rows: Rows) {
+    fn on_look_ahead(&mut self, rows: Rows) {
         self.look_ahead(rows);
+    }
+
+    fn on_batch(&self, batch: Batch<P::State>) {
+        self.batch(batch);
     }
 
     #[inline(always)]

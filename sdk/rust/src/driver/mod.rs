@@ -2,7 +2,7 @@
 
 mod describe;
 mod logic;
-mod loops;
+pub mod loops;
 
 use std::marker::PhantomData;
 use std::mem::replace;
@@ -15,7 +15,7 @@ use crate::contract::{NO_TIME, NO_TIMER, algorithm, migration, partials, timers,
 use crate::input::InputTable;
 use crate::output::Collector;
 use crate::saved::{Fittings, OldLayout, Signature, decode, encode_onto, layout_of};
-use crate::{Error, Random, Result, Setup, Time, Window};
+use crate::{Batch, Error, Random, Result, Setup, Time, Window};
 
 /// Past this many rows in an answer, the rest of the batch is left for the next call.
 const ROWS_PER_ANSWER: usize = 1 << 15;
@@ -125,6 +125,21 @@ impl<P: Logic<M>, M> Prepared<P, M> {
         self.collector.fittings.firing = NO_TIME;
     }
 
+    /// Says whether the plugin has handled all the rows at once. A single row is never offered, so a trial's run of one
+    /// row a call goes through `row`.
+    fn offer_batch(&mut self, tables: &[InputTable], slots: &[u32]) -> bool {
+        let (manner, mut has_handled) = (self.collector.manner, false);
+        if let ([table], 2..) = (tables, slots.len())
+            && manner.is_simple
+            && manner.carries
+        {
+            let (states, collector, is_handled) =
+                (&mut self.states[..], &mut self.collector, &mut has_handled);
+            self.plugin.on_batch(Batch { table, slots, states, collector, is_handled });
+        }
+        has_handled
+    }
+
     /// Says how many it has handled. `inputs` is empty if there is one table.
     fn rows(
         &mut self,
@@ -133,7 +148,11 @@ impl<P: Logic<M>, M> Prepared<P, M> {
         slots: &[u32],
         (clocks, arrivals): (&[i64], &[i64]),
     ) -> usize {
-        tables.iter().for_each(|table| self.plugin.on_batch(table.rows()));
+        tables.iter().for_each(|table| self.plugin.on_look_ahead(table.rows()));
+        if self.offer_batch(tables, slots) {
+            return slots.len();
+        }
+        self.collector.begin_call(slots.len());
         let (most_rows, mut first) = (ROWS_PER_ANSWER.max(slots.len()), 0);
         while first < slots.len() && self.collector.emitted() <= most_rows {
             let input = inputs.get(first).copied().unwrap_or(0);
@@ -225,10 +244,10 @@ impl<P: Logic<M>, M> Prepared<P, M> {
 impl<P: Logic<M>, M> Driver for Prepared<P, M> {
     fn execute(&mut self, batch: wire::Batch, clocks: &[i64], arrivals: &[i64]) -> timers::TimedAnswer {
         let tables = InputTable::all_of(batch.tables);
-        self.collector.begin_call(batch.slots.len());
         let mut handled = batch.slots.len();
         match &batch.layout {
             wire::Layout::Windows(windows) => {
+                self.collector.begin_call(batch.slots.len());
                 for (index, slot) in batch.slots.iter().copied().enumerate() {
                     let (state, window) =
                         (state_of(&mut self.states, slot), Window { tables: &tables, windows, index });

@@ -1,9 +1,10 @@
 //! One output column. A row that is never set is null.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use crate::Kind;
 use crate::contract::wire;
+use crate::input::{Column, is_null};
 
 const UNSET: u8 = 0;
 const SET: u8 = 1;
@@ -78,6 +79,83 @@ impl Builder {
         }
     }
 
+    /// Gives the value of the first of `rows` to the others, which are unset.
+    pub(crate) fn repeat(&mut self, rows: Range<usize>) {
+        let first = rows.start;
+        match self.kind {
+            Kind::Float if self.floats[first].is_finite() => return fill_from_first(&mut self.floats[rows]),
+            Kind::Float => return,
+            _ if self.flags[first] == UNSET => return,
+            Kind::Int | Kind::Time => fill_from_first(&mut self.ints[rows.clone()]),
+            Kind::Bool => {}
+            Kind::Text | Kind::Bytes => {
+                let wire::Spans { offsets, bytes } = &mut self.spans;
+                let (start, length) = (offsets[first], bytes.len() as u32 - offsets[first]);
+                offsets.extend((1..rows.len() as u32).map(|copy| start + copy * length));
+                bytes.extend(bytes[start as usize..].repeat(rows.len() - 1));
+            }
+        }
+        fill_from_first(&mut self.flags[rows]);
+    }
+
+    /// Sets the last rows, from `first` on, to the values of an input's `rows`.
+    pub(crate) fn copy(&mut self, first: usize, column: &Column, rows: Range<usize>) {
+        let to = first..first + rows.len();
+        let spanned = if self.kind == Kind::Text {
+            column.text.as_deref().map(str::as_bytes)
+        } else {
+            column.bytes.as_deref()
+        };
+        match (self.kind, spanned) {
+            (Kind::Float, _) if !column.floats.is_empty() => {
+                return self.floats[to].copy_from_slice(&column.floats[rows]);
+            }
+            (Kind::Float, _) if !column.ints.is_empty() => {
+                let numbers = rows.map(|row| column.get::<f64>(row).unwrap_or(f64::NAN));
+                return self.floats[to].iter_mut().zip(numbers).for_each(|(own, number)| *own = number);
+            }
+            (Kind::Int, _) if !column.ints.is_empty() => {
+                self.ints[to.clone()].copy_from_slice(&column.ints[rows.clone()]);
+            }
+            (Kind::Time, _) if !column.times.is_empty() => {
+                self.ints[to.clone()].copy_from_slice(&column.times[rows.clone()]);
+            }
+            (Kind::Bool, _) if !column.flags.is_empty() => {}
+            (Kind::Text | Kind::Bytes, Some(bytes)) => {
+                self.resize_spans(first);
+                let (start, end) = (column.offsets[rows.start], column.offsets[rows.end]);
+                let own_start = self.spans.bytes.len() as u32;
+                self.spans
+                    .offsets
+                    .extend(column.offsets[rows.clone()].iter().map(|it| it - start + own_start));
+                self.spans.bytes.extend_from_slice(&bytes[start as usize..end as usize]);
+            }
+            (kind, _) => panic!("a field of another type was copied to one that is declared {kind}"),
+        }
+        if column.validity.is_empty() && self.kind != Kind::Bool {
+            return self.flags[to].fill(SET);
+        }
+        for (flag, row) in self.flags[to].iter_mut().zip(rows) {
+            let set = if column.flags.get(row).is_some_and(|truth| *truth != 0) { TRUE } else { SET };
+            *flag = if is_null(&column.validity, row) { UNSET } else { set };
+        }
+    }
+
+    /// Puts the last rows in another order. The numbers in `order` count from `first`.
+    pub(crate) fn permute(&mut self, first: usize, order: &[u32]) {
+        let rows = first..first + order.len();
+        match self.kind {
+            Kind::Float => return permute(&mut self.floats[rows], order),
+            Kind::Int | Kind::Time => permute(&mut self.ints[rows.clone()], order),
+            Kind::Bool => {}
+            Kind::Text | Kind::Bytes => {
+                self.resize_spans(rows.end);
+                permute_spans(&mut self.spans, first, order);
+            }
+        }
+        permute(&mut self.flags[rows], order);
+    }
+
     /// Forgets the last rows.
     pub(crate) fn discard(&mut self, rows: RangeInclusive<usize>) {
         if self.spans.offsets.len() > *rows.start() {
@@ -115,6 +193,33 @@ impl Builder {
         };
         wire::Column { values, validity }
     }
+}
+
+fn fill_from_first<T: Copy>(values: &mut [T]) {
+    values.fill(values[0]);
+}
+
+pub(super) fn permute<T: Copy>(values: &mut [T], order: &[u32]) {
+    let old = values.to_vec();
+    values.iter_mut().zip(order).for_each(|(value, row)| *value = old[*row as usize]);
+}
+
+fn permute_spans(wire::Spans { offsets, bytes }: &mut wire::Spans, first: usize, order: &[u32]) {
+    /// A copy of a fixed length is one instruction, and one of any other length is a call to the host.
+    const SHORT: usize = 16;
+    let (start, end) = (offsets[first] as usize, bytes.len());
+    let old_offsets = [&offsets[first..], &[end as u32]].concat();
+    bytes.resize(end + SHORT, 0);
+    let (old, mut next) = (bytes[start..].to_vec(), start);
+    for (offset, row) in offsets[first..].iter_mut().zip(order) {
+        let [from, to] = [0, 1].map(|side| old_offsets[*row as usize + side] as usize - start);
+        match (bytes[next..].first_chunk_mut::<SHORT>(), old[from..].first_chunk()) {
+            (Some(place), Some(value)) if to - from <= SHORT => *place = *value,
+            _ => bytes[next..next + to - from].copy_from_slice(&old[from..to]),
+        }
+        (*offset, next) = (next as u32, next + to - from);
+    }
+    bytes.truncate(end);
 }
 
 fn validity_of<T: Copy>(values: &[T], is_set: impl Fn(T) -> bool) -> Vec<u8> {

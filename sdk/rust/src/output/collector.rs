@@ -2,6 +2,7 @@
 
 use std::mem::{replace, take};
 
+use super::builder::permute;
 use super::{Builder, Out};
 use crate::contract::{NO_TIME, timers, wire};
 use crate::{Error, Random, Setup};
@@ -82,6 +83,37 @@ impl TableOut {
         }
     }
 
+    /// Completes all of a call's rows at once.
+    pub fn set_causes(&mut self, causes: Vec<u32>) {
+        (self.rows, self.causes) = (causes.len(), causes);
+    }
+
+    /// Completes a row for each of `times`, with the values that the unfinished row has so far.
+    pub fn complete_rows(&mut self, item: u32, times: &[i64], columns: &mut [Builder]) {
+        let rows = self.rows..self.rows + times.len();
+        if self.causes.len() < rows.end {
+            self.make_room(rows.end.max(2 * self.rows), columns);
+        }
+        self.columns.iter().for_each(|column| columns[*column].repeat(rows.clone()));
+        self.causes[rows.clone()].fill(item);
+        self.times.resize(rows.start, NO_TIME);
+        self.times.extend_from_slice(times);
+        self.rows = rows.end;
+    }
+
+    /// Sorts the rows that are in no emitted window yet. Rows of equal time keep their order.
+    pub fn sort_by_time(&mut self, columns: &mut [Builder]) {
+        let first = self.ends.last().map_or(0, |end| *end as usize);
+        let times = self.times.get_mut(first..self.rows).unwrap_or_default();
+        if times.is_sorted() {
+            return;
+        }
+        let mut order: Vec<u32> = (0..times.len() as u32).collect();
+        order.sort_by_key(|row| times[*row as usize]);
+        permute(times, &order);
+        self.columns.iter().for_each(|column| columns[*column].permute(first, &order));
+    }
+
     #[cold]
     fn make_room(&mut self, rows: usize, columns: &mut [Builder]) {
         self.causes.resize(rows, 0);
@@ -89,7 +121,7 @@ impl TableOut {
     }
 
     /// Forgets all that was set after so many rows.
-    fn truncate(&mut self, rows: usize, columns: &mut [Builder]) {
+    pub fn truncate(&mut self, rows: usize, columns: &mut [Builder]) {
         self.columns.iter().for_each(|column| columns[*column].discard(rows..=self.rows));
         self.times.truncate(rows);
         self.rows = rows;
@@ -105,6 +137,10 @@ impl Emissions {
         }
         let table = &tables[self.tables[0]];
         &table.causes[..table.rows]
+    }
+
+    pub fn has_window_of(&self, table: usize) -> bool {
+        self.windowed && self.tables.contains(&table)
     }
 
     /// True if the output is one of rows, and has no window to close.

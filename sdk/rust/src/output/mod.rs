@@ -7,7 +7,7 @@ pub use builder::Builder;
 pub use collector::{Collector, Emissions, Fittings, Manner, TableOut};
 
 use crate::contract::{NO_TIME, NO_TIMER};
-use crate::{Added, Any, Field, FieldType, Output, Random, Result, Row, Table, Time, Value};
+use crate::{Added, Any, Field, FieldType, Output, Random, Result, Row, Rows, Table, Time, Value};
 
 /// Where a plugin's results go. Set fields, then emit; a field that is not set is null.
 ///
@@ -47,6 +47,34 @@ impl Out<'_> {
         for (field, added) in from.iter().zip(to) {
             self.set(added, row.get(field));
         }
+    }
+
+    /// Completes a row of `table` for each of `rows`, with that row's time. It is like [`Self::copy`] and then
+    /// [`Self::push`] or [`Self::emit_at`] for each row, but it copies whole columns. Other fields that are set get
+    /// their value in all these rows.
+    pub fn copy_rows(&mut self, Table(table): Table, rows: Rows, from: &[Field<Any>], to: &[Added<Any>]) {
+        let first = self.tables[table].rows;
+        if rows.is_empty() {
+            return self.tables[table].truncate(first, self.columns);
+        }
+        self.tables[table].complete_rows(self.item, rows.times(), self.columns);
+        for (field, added) in from.iter().zip(to) {
+            assert!(added.table == table, "`{}` is not a field of the table that is copied to", added.name);
+            match rows.slice_of(field) {
+                Some((column, range)) => self.columns[added.column].copy(first, column, range),
+                None => self.columns[added.column].discard(first..=first + rows.len()),
+            }
+        }
+        match self.outputs[0].has_window_of(table) {
+            true => self.has_values = true,
+            false => self.decided = true,
+        }
+    }
+
+    /// Sorts a table's rows by time, in the window that is emitted next. Rows of equal time keep their order.
+    pub fn sort_by_time(&mut self, Table(table): Table) {
+        assert!(self.outputs[0].has_window_of(table), "only the rows of a window can be sorted");
+        self.tables[table].sort_by_time(self.columns);
     }
 
     /// Sets each of `to` to a value that [`Row::hold`] took.

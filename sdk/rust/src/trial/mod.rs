@@ -37,7 +37,7 @@ impl<P: Logic<M>, M: 'static> Tried<M> for P {
 /// row names its own, as in `"$from": "hall"`.
 ///
 /// A trial runs twice, and panics unless both runs agree: once straight through, and once with the state moving
-/// to a fresh instance after every row or window.
+/// to a fresh instance after every row or window. Only the first run uses [`RowPlugin::batch`](crate::RowPlugin::batch).
 ///
 /// Bounds such as `#[param(min = 1)]` are the host's to check, and are not checked here.
 pub struct Trial {
@@ -144,7 +144,7 @@ impl Trial {
             assert_eq!(
                 straight,
                 outcome(true),
-                "the output changed when the state was exported and imported"
+                "the output changed when rows came one at a time, with the state exported and imported after each"
             );
         }
         straight

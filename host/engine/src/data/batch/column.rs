@@ -254,3 +254,51 @@ impl Extend<ArrayRef> for Columns {
         self.all.take();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    const ROWS: usize = 64;
+
+    proptest! {
+        #![proptest_config(Config { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        /// Each step is an operation, and the bits that choose its rows or its column.
+        #[test]
+        fn deferred_columns_have_the_values_that_copies_would(steps in prop::collection::vec((0..4, any::<u64>()), 0..7)) {
+            let ready: ArrayRef = Arc::new(Int64Array::from_iter_values((0..ROWS as i64).map(|row| -row)));
+            let mut columns = [ready.into(), Column::constant_time(7, ROWS), Column::counter(5, 2, ROWS)];
+            let mut kept: Vec<usize> = (0..ROWS).collect();
+            for (operation, bits) in steps {
+                let one = bits as usize % columns.len();
+                match operation {
+                    0 => {
+                        let rows: Vec<u32> = (0..kept.len() as u32).filter(|row| bits >> row & 1 == 1).collect();
+                        kept = rows.iter().map(|row| kept[*row as usize]).collect();
+                        let mut selector = Selector::new(rows);
+                        columns = columns.map(|column| selector.select(&column));
+                    }
+                    1 => {
+                        let (first, length) = (kept.len() / 4, kept.len() / 2);
+                        kept = kept[first..first + length].into();
+                        columns = columns.map(|column| column.slice(first, length));
+                    }
+                    2 => _ = columns[one].values(),
+                    _ => columns[one] = columns[one].compacted(&mut Taker::default()).ok().unwrap(),
+                }
+            }
+            let [numbers, times, counts] = &columns;
+            let expected: Vec<_> = kept.iter().map(|row| (-(*row as i64), 7, 5 + 2 * *row as u64)).collect();
+            let one_by_one = (0..times.len()).map(|row| (numbers.time(row), times.time(row), counts.count(row)));
+            prop_assert_eq!(&one_by_one.collect::<Vec<_>>(), &expected);
+            let [numbers, times] = [numbers, times].map(|column| column.values().as_primitive::<Int64Type>());
+            let counts = counts.values().as_primitive::<UInt64Type>();
+            let gathered = (0..counts.len()).map(|row| (numbers.value(row), times.value(row), counts.value(row)));
+            prop_assert_eq!(gathered.collect::<Vec<_>>(), expected);
+        }
+    }
+}

@@ -172,7 +172,7 @@ impl PaneAssigner {
     }
 
     /// Returns the last instant of the next window to report, even if no row has opened that window.
-    #[inline]
+    #[inline(always)]
     pub fn next_end(&self, open: &OpenWindows) -> i64 {
         let step = self.first_step.and_then(|_| self.kind.next_step(open, self.reports_empty));
         let steps = step.into_iter().chain(self.next_carried(open));
@@ -201,7 +201,7 @@ impl PaneAssigner {
 
     /// Returns whether `watermark` closes a window. If need be, it first opens a punctual node's next window, or the
     /// next window that a value is carried into.
-    #[inline]
+    #[inline(always)]
     pub fn has_due(&self, open: &mut OpenWindows, watermark: i64, store: &mut PaneStore) -> bool {
         if self.first_step.is_some()
             && let Some((window, last_instant)) = self.kind.next_step(open, self.reports_empty)
@@ -227,7 +227,7 @@ impl PaneAssigner {
         self.is_closed_by_time
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn assign(&self, open: &mut OpenWindows, time: i64, store: &mut PaneStore) -> Assignment {
         if open.newest_pane.contains(&time) {
             return Assignment::In(open.panes.len() - 1);
