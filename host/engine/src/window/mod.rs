@@ -127,13 +127,15 @@ impl WindowOperator {
             let columns = RowColumns::of(rows);
             while cx.assigned.end < rows.len() {
                 let first = cx.assigned.end;
-                let cause = columns.cause(first);
-                while let Some(removed) = evicted.next_if(|it| (it.at, it.tie) < (cause.position, cause.tie))
-                {
+                let comes_first = |removed: &RemovedKey| {
+                    let Cause { position, tie, .. } = columns.cause(first);
+                    (removed.at, removed.tie) < (position, tie)
+                };
+                while let Some(removed) = evicted.next_if(comes_first) {
                     self.evict(removed, cx).await?;
                 }
-                if self.timer_queue.has_due_before(cause.position.now) {
-                    self.fire_timers_before(cause.position.now, cx).await?;
+                if self.timer_queue.has_due_before(columns.stream_times[first]) {
+                    self.fire_timers_before(columns.stream_times[first], cx).await?;
                 }
                 if self.policy.carries() {
                     self.carry_up_to(&columns, first, cx).await?;
@@ -402,8 +404,8 @@ struct RowColumns<'a> {
     times: &'a [i64],
     stream_times: &'a [i64],
     arrivals: &'a [i64],
-    sequences: &'a [u64],
-    ties: &'a [u64],
+    /// For the columns that are read only when a window closes.
+    batch: &'a Batch,
     inputs: &'a [u32],
     upstream: &'a [i64],
 }
@@ -415,8 +417,7 @@ impl<'a> RowColumns<'a> {
             times: rows.times(),
             stream_times: rows.stream_times(),
             arrivals: rows.arrivals(),
-            sequences: rows.sequences(),
-            ties: rows.ties(),
+            batch: rows,
             inputs: rows.inputs(),
             upstream: rows.upstream_watermarks(),
         }
@@ -434,10 +435,7 @@ impl<'a> RowColumns<'a> {
 
     #[inline]
     fn cause(&self, row: usize) -> Cause {
-        Cause {
-            position: Position { now: self.stream_times[row], sequence: self.sequences[row] },
-            tie: self.ties[row],
-            arrival: self.arrivals[row],
-        }
+        let (now, sequence) = self.batch.position(row);
+        Cause { position: Position { now, sequence }, tie: self.batch.tie(row), arrival: self.arrivals[row] }
     }
 }

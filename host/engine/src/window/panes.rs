@@ -31,6 +31,9 @@ pub struct Panes {
     sum: Option<u32>,
     #[serde(skip)]
     sent: SentPanes,
+    /// A copy of the last pane's handle, which most rows need. Reading it from `list` usually misses the processor's cache.
+    #[serde(skip)]
+    newest_handle: Option<u32>,
 }
 
 impl Index<usize> for Panes {
@@ -47,6 +50,7 @@ impl Panes {
     }
 
     pub fn handles(&mut self) -> impl Iterator<Item = &mut u32> {
+        self.newest_handle = None;
         self.list.iter_mut().map(|pane| &mut pane.handle).chain(&mut self.sum)
     }
 
@@ -85,6 +89,9 @@ impl Panes {
         } else if index < (self.folded + self.summed) as usize {
             self.summed += 1;
         }
+        if index == self.len() {
+            self.newest_handle = Some(handle);
+        }
         self.list.insert(index, Pane { first, last, time, handle });
     }
 
@@ -92,7 +99,8 @@ impl Panes {
     #[inline(always)]
     pub fn add(&mut self, index: usize, row: Row, store: &mut PaneStore) {
         self.retract_from(index, store);
-        store.add(self.list[index].handle, row);
+        let handle = self.newest_handle.filter(|_| index + 1 == self.len());
+        store.add(handle.unwrap_or_else(|| self.list[index].handle), row);
         if index < self.folded as usize {
             self.list.range(..index).for_each(|pane| store.add(pane.handle, row));
         } else if let Some(sum) = self.sum.filter(|_| index < (self.folded + self.summed) as usize) {
@@ -114,6 +122,7 @@ impl Panes {
     /// Merges the next pane into the pane at `index`. Only for kinds of window that have a single pane.
     pub fn join_next(&mut self, index: usize, store: &mut PaneStore) {
         if let Some(next) = self.list.remove(index + 1) {
+            self.newest_handle = None;
             self.widen(index, next.first, next.last);
             self.backdate(index, next.time);
             store.absorb(self.list[index].handle, next.handle);

@@ -113,6 +113,11 @@ impl Batch {
         (stream_times.map_or(0, |it| it.time(row)), sequences.map_or(0, |it| it.count(row)))
     }
 
+    /// Returns one row's tie, and leaves the others deferred.
+    pub fn tie(&self, row: usize) -> u64 {
+        self.hidden[Hidden::Tie as usize].as_ref().map_or(0, |ties| ties.count(row))
+    }
+
     /// Returns an empty slice if the column is absent.
     fn values<T: ArrowPrimitiveType>(&self, hidden: Hidden) -> &[T::Native] {
         self.hidden(hidden).map_or(&[], |column| column.as_primitive::<T>().values())

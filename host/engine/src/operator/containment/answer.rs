@@ -40,10 +40,12 @@ impl<'a> AnswerBuilder<'a> {
     /// Refuses the answer for the next items if the host would make too many rows or too much text of it.
     pub fn check_size(&self, answer: Answer) -> Result<Answer, Fault> {
         let (rows, first, widths) = (rows_in(&answer), self.handled, self.widths);
-        let causes = answer.outputs.iter().flat_map(|emitted| emitted.causes.as_deref().unwrap_or_default());
+        let causes = answer.outputs.iter().filter_map(|emitted| emitted.causes.as_deref());
+        let bytes = causes
+            .flat_map(|it| it.chunk_by(u32::eq))
+            .map(|same| same.len() * widths(first + same[0] as usize));
         let is_too_large = rows > answer.handled * answer.outputs.len()
-            && (rows > MAX_ANSWER_ROWS
-                || causes.map(|item| widths(first + *item as usize)).sum::<usize>() > MAX_ANSWER_BYTES);
+            && (rows > MAX_ANSWER_ROWS || bytes.sum::<usize>() > MAX_ANSWER_BYTES);
         let message =
             || format!("it made {} rows at once, which is more than the host takes", grouped(rows as u64));
         if is_too_large { Err(Fault::Failed(message())) } else { Ok(answer) }

@@ -47,12 +47,22 @@ impl RowEncoder {
     }
 
     #[inline]
-    pub fn append(&mut self, row: usize, time: i64, to: &mut Vec<u8>) {
+    fn span_of(&mut self, row: usize) -> Range<usize> {
         if !self.encoded.contains(&row) {
             self.encode(row..self.table_of.len().min(row + ROWS_AT_ONCE));
         }
-        let start = to.len();
-        to.extend_from_slice(&self.bytes[self.spans[row - self.encoded.start].clone()]);
+        self.spans[row - self.encoded.start].clone()
+    }
+
+    #[inline]
+    pub fn length_of(&mut self, row: usize) -> usize {
+        self.span_of(row).len()
+    }
+
+    #[inline]
+    pub fn append(&mut self, row: usize, time: i64, to: &mut Vec<u8>) {
+        let (span, start) = (self.span_of(row), to.len());
+        to.extend_from_slice(&self.bytes[span]);
         to[start + TIME_AT..start + CELLS_AT].copy_from_slice(&time.to_le_bytes());
     }
 

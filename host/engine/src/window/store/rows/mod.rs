@@ -22,6 +22,8 @@ use crate::storage::{Extent, Spill};
 use crate::window::closed::{bounds_for_plugin, finished_windows};
 
 const BYTES_PER_CALL: usize = 2 << 20;
+/// A pane's first block grows by doubling up to this size. Then the pane gets further blocks, and no row is moved again.
+const BLOCK_BYTES: usize = 32 << 10;
 
 #[derive(Clone)]
 enum RowBlock {
@@ -133,13 +135,19 @@ impl RowStore {
 
     pub fn add(&mut self, handle: u32, Row { row, time, .. }: Row) {
         let pane = &mut self.panes[handle as usize];
-        if !matches!(pane.blocks.last(), Some(RowBlock::Memory(_))) {
-            pane.blocks.push(RowBlock::Memory(Vec::new()));
+        let length = self.encoder.length_of(row);
+        match pane.blocks.last() {
+            Some(RowBlock::Memory(last)) if last.len() + length <= BLOCK_BYTES => {}
+            Some(RowBlock::Memory(_)) => {
+                let block = Vec::with_capacity(BLOCK_BYTES.max(length));
+                self.bytes_in_memory += block.capacity();
+                pane.blocks.push(RowBlock::Memory(block));
+            }
+            _ => pane.blocks.push(RowBlock::Memory(Vec::new())),
         }
         let Some(RowBlock::Memory(bytes)) = pane.blocks.last_mut() else { return };
-        let (start, capacity) = (bytes.len(), bytes.capacity());
+        let capacity = bytes.capacity();
         self.encoder.append(row, time, bytes);
-        let length = bytes.len() - start;
         self.bytes_in_memory += bytes.capacity() - capacity;
         self.bytes += length - OVERHEAD_BYTES;
         (pane.bytes, pane.queued_as) = (pane.bytes + length - OVERHEAD_BYTES, None);
