@@ -40,6 +40,23 @@ fn a_checkpoint_writes_only_the_keys_that_changed() {
     assert_eq!([&rows[KEYS + 10]["count"], &rows[KEYS + 11]["count"]], [3, 2]);
 }
 
+#[test]
+fn a_run_that_ends_without_its_key_files_says_so() {
+    const KEYS: usize = 50_000;
+    let folder = Folder::with_topology(&format!(
+        "{}\nnodes: {{ seen: {{ from: readings, use: count }} }}\nsinks: {{ out: {{ from: seen, file: '-', format: json }} }}",
+        SOURCE.replace("in.csv", "in.csv, follow: true")
+    ));
+    folder.write("in.csv", readings(0..KEYS + 1));
+    folder.run(&["--state=state", &format!("--stop-after={KEYS}")]).succeeded();
+    let mut run = folder.start(&["--state=state", "--checkpoint-every=1h"]);
+    run.row();
+    for name in file_sizes(&folder).keys().filter(|name| name.starts_with("keys-")) {
+        fs::remove_file(folder.path("state").join(name)).unwrap();
+    }
+    run.stop().exited_with(1).said("keys-").said("none of its checkpoints is whole");
+}
+
 /// Each key falls silent and comes back much later. So its timer fires, its window closes, or it is forgotten, in a run
 /// in which it has no row.
 #[test]

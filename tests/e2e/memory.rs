@@ -37,6 +37,18 @@ fn growing_state_is_warned_of_and_stopped_and_can_be_resumed_with_a_bound() {
 }
 
 #[test]
+fn a_run_whose_keys_have_large_states_can_be_resumed_with_a_bound() {
+    let large = "use: bloom, with: { field: id, mode: first-seen, capacity: 2000 }";
+    let folder = with_ever_new_keys(&VISITS.replace("use: count", large));
+    let options =
+        ["--state=state", "--memory-limit=200", "--threads=2", "--batch-rows=200", "--checkpoint-every=20ms"];
+    folder.run(&options).exited_with(1).said("the memory limit of 200 MB is reached");
+    let before = folder.json_lines("out.jsonl").len();
+    folder.run(&[&options[..], &["--set=keys=1000", "--stop-after=100000"]].concat()).succeeded();
+    assert!(folder.json_lines("out.jsonl").len() > before);
+}
+
+#[test]
 fn state_that_fills_a_plugin_fails_the_run_and_blames_no_row() {
     let folder = with_ever_new_keys(
         &VISITS.replace("sinks: {", "sinks: { bad: { from: visits.errors, file: errors.jsonl },"),

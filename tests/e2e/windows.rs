@@ -181,6 +181,24 @@ sinks: {{ out: {{ from: t, file: '-', format: json }}, errors: {{ from: t.errors
 }
 
 #[test]
+fn sliding_medians_of_many_small_windows_fit_the_plugins_memory() {
+    const KEYS: usize = 20_000;
+    let folder = Folder::with_topology(
+        "
+sources: { rows: { file: in.csv, fields: { id: int, a: float, b: float, at: { type: time, unit: s } }, key: id, time: at } }
+nodes:
+  middle: { from: rows, window: { size: 8m, slide: 1m }, use: aggregate, with: { fields: [a, b], functions: [median] } }
+  both: { from: middle, use: filter, with: { where: a_median = 30 } }
+sinks: { out: { from: both, file: out.jsonl } }
+",
+    );
+    let row = |row: usize| format!("{0},{1},{1},{1}\n", row % KEYS, row / KEYS * 60);
+    folder.write("in.csv", "id,a,b,at\n".to_owned() + &(0..2 * KEYS).map(row).collect::<String>());
+    folder.run(&["--plugin-memory=20", "--parallelism=1"]).succeeded();
+    assert_eq!(folder.json_lines("out.jsonl").len(), 7 * KEYS);
+}
+
+#[test]
 fn a_sliding_median_is_that_of_each_whole_window() {
     let folder = Folder::with_topology(
         "
@@ -201,7 +219,7 @@ sinks: { out: { from: middle, file: '-' } }
         format!("k{},{x},{},{}\n", row % 3, row * 104_729 % 1009, 100 + row + row / 700 * 500 - row * 31 % 17)
     };
     folder.write("in.csv", "id,x,n,at\n".to_owned() + &(0..2000).map(row).collect::<String>());
-    for (size, slide) in [("size=300", "slide=7"), ("size=40", "slide=1")] {
+    for (size, slide) in [("size=300", "slide=7"), ("size=100", "slide=3"), ("size=40", "slide=1")] {
         let arguments = ["run", "topology.yaml", "--set", size, "--set", slide];
         let with = |option| folder.contextor(&[&arguments[..], &[option]].concat()).succeeded().stdout;
         // Without memory for rows, the host sends whole windows.

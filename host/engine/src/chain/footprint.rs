@@ -8,12 +8,13 @@ use contextor_model::wording::counted;
 
 use super::operator::{Operator, OperatorKind};
 use crate::error::{GrowingState, Result};
+use crate::operator::WorkItem;
 use crate::runtime::{Footprint, MemoryGauge, RunOptions};
 
 /// Roughly what the host keeps for a key in one node, for a pane, or for a row in a reorder buffer.
 const BYTES_PER_ENTRY: usize = 100;
 
-/// Roughly what one node's key takes in a snapshot, as while a checkpoint is restored.
+/// Roughly what one node's key takes in a snapshot, as while a checkpoint is restored, besides its plugin's state.
 const BYTES_PER_SNAPSHOT: usize = 200;
 
 /// With fewer keys, what fills a plugin's memory is more likely its calls than its keys.
@@ -26,6 +27,8 @@ pub struct StateMonitor {
     tasks: usize,
     plugin_memory: usize,
     has_warned_of_plugin: Arc<AtomicBool>,
+    /// The most keys that the task has had at once. A plugin's memory does not shrink when keys are removed.
+    most_keys: usize,
     /// None in a run without state. Otherwise the keys of the last snapshot, whose memory the process has already.
     pub snapshot_keys: Option<usize>,
 }
@@ -37,16 +40,18 @@ impl StateMonitor {
             tasks,
             plugin_memory: options.plugin_memory,
             has_warned_of_plugin: Arc::default(),
+            most_keys: 1,
             snapshot_keys: is_stateful.then_some(0),
         }
     }
 
-    /// `keys` are those of all the chain's tasks.
+    /// `work` is about to be processed.
     pub fn check<'a>(
         &mut self,
         operators: impl Iterator<Item = &'a Operator> + Clone,
-        keys: usize,
+        work: &WorkItem,
     ) -> Result {
+        let keys = work.chain_keys;
         let keyed = operators.clone().filter(|operator| operator.runner.node.has_keyed_state());
         let (own_keys, keyed_nodes) = (keys / self.tasks, keyed.clone().count());
         let held_rows: usize = operators.clone().flat_map(|it| &it.reorder).map(|it| it.held_rows).sum();
@@ -57,7 +62,10 @@ impl StateMonitor {
             bytes += operator.runner.instance.state_bytes() + panes * BYTES_PER_ENTRY;
         }
         let unsaved = self.snapshot_keys.map_or(0, |saved| own_keys.saturating_sub(saved));
-        let footprint = Footprint { bytes, restore_bytes: unsaved * keyed_nodes * BYTES_PER_SNAPSHOT };
+        self.most_keys = self.most_keys.max(own_keys + work.removed.len());
+        let in_plugins: usize = keyed.clone().map(|operator| operator.runner.instance.state_bytes()).sum();
+        let bytes_per_key = keyed_nodes * BYTES_PER_SNAPSHOT + in_plugins / self.most_keys;
+        let footprint = Footprint { bytes, restore_bytes: unsaved * bytes_per_key };
         if own_keys >= MANY_KEYS {
             keyed.for_each(|operator| self.check_plugin(operator, keys));
         }

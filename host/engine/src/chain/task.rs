@@ -63,7 +63,7 @@ impl ChainTask {
     pub async fn process(&mut self, mut work: WorkItem) -> Result<bool> {
         self.operators().try_for_each(|operator| operator.open(&work.opened))?;
         self.head.note_removed(&work.removed);
-        self.monitor.check([&self.head].into_iter().chain(&self.output.followers), work.chain_keys)?;
+        self.monitor.check([&self.head].into_iter().chain(&self.output.followers), &work)?;
         if let Some(rows) = work.rows.take_if(|_| work.entry > 0) {
             self.output.process_in_follower(work.entry - 1, rows).await?;
         }

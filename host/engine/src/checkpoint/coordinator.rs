@@ -128,6 +128,12 @@ impl Coordinator {
                 let (began, effort);
                 (began, (committer, effort)) = (Instant::now(), self.complete(committer).await?);
                 if is_over {
+                    let is_swapping = self.swap.is_some_and(|swap| swap.borrow().is_some());
+                    committer
+                        .store
+                        .iter()
+                        .filter(|_| !is_swapping)
+                        .try_for_each(CheckpointStore::check_last)?;
                     let last = self.acks.into_iter().filter_map(|acks| acks.last).flatten();
                     return Ok((committer.store, last.collect()));
                 }

@@ -66,6 +66,14 @@ impl CheckpointStore {
         matches!(&self.backend, Backend::Directory(directory) if directory.needs_all_keys())
     }
 
+    /// Fails if the run's last checkpoint lacks keys, since no later one will save them again.
+    pub(super) fn check_last(&self) -> Result<(), Error> {
+        match self.needs_all_keys() {
+            true => Err(self.failure(StateFault::NoCheckpoint)),
+            false => Ok(()),
+        }
+    }
+
     /// Returns the header of a checkpoint that is taken now.
     pub(super) fn header_for(&self, number: u64) -> CheckpointHeader {
         CheckpointHeader { number, taken_at: wall_clock(), ..self.header.clone() }

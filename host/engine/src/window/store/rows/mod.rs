@@ -209,15 +209,16 @@ impl RowStore {
             self.panes[handle as usize].sent_rows = end - first;
             self.sliding.iter_mut().for_each(|sliding| sliding.append(sent, first..end));
         }
-        self.sliding.iter_mut().for_each(|sliding| sliding.report(*sent));
+        self.sliding.iter_mut().for_each(|sliding| sliding.report(sent));
         Ok(())
     }
 
     /// Takes the oldest or the newest of the panes that were `sent` out of the plugin's window.
     pub fn retract(&mut self, operation: Operation, sent: &mut SentPanes, handle: u32) {
-        sent.count -= 1;
-        let rows = self.panes[handle as usize].sent_rows;
-        self.sliding.iter_mut().for_each(|sliding| sliding.retract(operation, *sent, rows));
+        match &mut self.sliding {
+            Some(sliding) => sliding.retract(operation, sent, self.panes[handle as usize].sent_rows),
+            None => *sent = SentPanes::default(),
+        }
     }
 
     /// Adds a whole window to the next call. Panes that it shares with the window before it are sent only once.
@@ -282,7 +283,9 @@ impl RowStore {
         let answer = request.map(|request| runner.call(request, windows)).transpose()?;
         // A window that lacks a row would fail for as long as its key goes on.
         let must_end = |sliding: &mut SlidingSteps| {
-            self.bytes > sliding.max_bytes || runner.instance.has_poisoned_partials()
+            self.bytes > sliding.max_bytes
+                || runner.instance.state_bytes() > self.options.plugin_memory / 4
+                || runner.instance.has_poisoned_partials()
         };
         if let Some(sliding) = self.sliding.take_if(must_end) {
             runner

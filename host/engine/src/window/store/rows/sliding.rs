@@ -15,11 +15,15 @@ use crate::window::store::Handles;
 /// If a row is in fewer windows than this, it is faster to send each window whole.
 const MIN_OVERLAP: i64 = 8;
 
+/// The plugin does not keep a window with fewer rows. Its memory for each key would be many times that of the rows.
+const MIN_KEPT_ROWS: u32 = 32;
+
 /// Which of a key's panes the plugin has: the first so many, under this handle.
 #[derive(Clone, Copy, Default)]
 pub struct SentPanes {
     pub(super) handle: u32,
     pub count: u32,
+    rows: u32,
 }
 
 /// The steps of the next call.
@@ -56,22 +60,31 @@ impl SlidingSteps {
         if sent.count == 0 {
             sent.handle = self.handles.take();
         }
-        sent.count += 1;
+        (sent.count, sent.rows) = (sent.count + 1, sent.rows + rows.len() as u32);
         rows.for_each(|row| self.steps.push(Operation::Append, sent.handle, row));
     }
 
-    /// Takes back a pane with so many rows. `sent` must not count it any more.
-    pub fn retract(&mut self, operation: Operation, sent: SentPanes, rows: u32) {
-        if sent.count > 0 {
-            return self.steps.push(operation, sent.handle, rows);
+    /// Takes back a pane with so many rows.
+    pub fn retract(&mut self, operation: Operation, sent: &mut SentPanes, rows: u32) {
+        if sent.count == 1 {
+            return self.release(sent);
         }
-        self.steps.push(Operation::Drop, sent.handle, 0);
-        self.handles.free.push(sent.handle);
+        (sent.count, sent.rows) = (sent.count - 1, sent.rows - rows);
+        self.steps.push(operation, sent.handle, rows);
     }
 
-    pub fn report(&mut self, sent: SentPanes) {
+    pub fn report(&mut self, sent: &mut SentPanes) {
         self.steps.push(Operation::Report, sent.handle, self.reported);
         self.reported += 1;
+        if sent.rows < MIN_KEPT_ROWS {
+            self.release(sent);
+        }
+    }
+
+    fn release(&mut self, sent: &mut SentPanes) {
+        let handle = std::mem::take(sent).handle;
+        self.steps.push(Operation::Drop, handle, 0);
+        self.handles.free.push(handle);
     }
 
     pub fn take(&mut self) -> Steps {
