@@ -215,7 +215,7 @@ sinks: { out: { from: middle, file: '-' } }
     );
     // With ties, nulls, gaps that empty a window, and rows out of order.
     let row = |row: usize| {
-        let x = if row % 11 == 0 { String::new() } else { format!("{}.5", row * 7919 % 23) };
+        let x = if row.is_multiple_of(11) { String::new() } else { format!("{}.5", row * 7919 % 23) };
         format!("k{},{x},{},{}\n", row % 3, row * 104_729 % 1009, 100 + row + row / 700 * 500 - row * 31 % 17)
     };
     folder.write("in.csv", "id,x,n,at\n".to_owned() + &(0..2000).map(row).collect::<String>());

@@ -245,7 +245,7 @@ mod tests {
             let (key, others) = columns.split_at(1 + round % 2);
             let mut text = (0..columns.len()).map(|it| it.to_string()).collect::<Vec<_>>().join(",");
             // Each key, with its other values if the table has it.
-            let mut model: Vec<(Vec<Option<Value>>, Option<Vec<Option<Value>>>)> = Vec::new();
+            let mut model: Vec<(_, Option<Vec<Option<Value>>>)> = Vec::new();
             for number in 0..round {
                 let cells: Vec<String> =
                     columns.iter().rev().map(|(_, kind)| random_cell(&mut random, *kind)).collect();

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::storage::{Extent, Spill};
 
 enum QueuedRows {
-    Memory(Batch),
+    Memory(Box<Batch>),
     Disk { extent: Extent, count: usize, first: Position },
 }
 
@@ -62,7 +62,7 @@ impl Queue {
 
     pub fn push(&mut self, rows: Batch) {
         (self.count, self.in_memory) = (self.count + rows.len(), self.in_memory + rows.len());
-        self.rows.push_back(QueuedRows::Memory(rows));
+        self.rows.push_back(QueuedRows::Memory(rows.into()));
     }
 
     pub fn push_to_disk(&mut self, rows: &Batch) -> std::io::Result<()> {
@@ -101,7 +101,7 @@ impl Queue {
         while let (1.., Some(QueuedRows::Memory(oldest))) = (left, self.rows.front_mut()) {
             let leading = oldest.first(left);
             match oldest.after(left) {
-                Some(rest) => *oldest = rest,
+                Some(rest) => **oldest = rest,
                 None => _ = self.rows.pop_front(),
             }
             left -= leading.len();
@@ -154,7 +154,7 @@ impl Queue {
                 .ok_or_else(|| Error::Buffer(std::io::Error::other("it was changed")))?;
             (self.in_memory, self.bytes_on_disk) =
                 (self.in_memory + count, self.bytes_on_disk - bytes.len() as u64);
-            self.rows[0] = QueuedRows::Memory(rows);
+            self.rows[0] = QueuedRows::Memory(rows.into());
         }
         Ok(())
     }
