@@ -40,12 +40,15 @@ fn growing_state_is_warned_of_and_stopped_and_can_be_resumed_with_a_bound() {
 fn a_run_whose_keys_have_large_states_can_be_resumed_with_a_bound() {
     let large = "use: bloom, with: { field: id, mode: first-seen, capacity: 2000 }";
     let folder = with_ever_new_keys(&VISITS.replace("use: count", large));
-    let options =
-        ["--state=state", "--memory-limit=200", "--threads=2", "--batch-rows=200", "--checkpoint-every=20ms"];
-    folder.run(&options).exited_with(1).said("the memory limit of 200 MB is reached");
+    let options = ["--state=state", "--memory-limit=200", "--threads=2"];
+    let stopped = folder.run(&[&options[..], &["--batch-rows=100"]].concat()).exited_with(1).stderr;
+    let keys = stopped.rsplit(", with ").next().unwrap().split(' ').next().unwrap().replace(',', "");
+    // The worst case is a checkpoint with all the keys that the limit allows.
+    std::fs::remove_dir_all(folder.path("state")).unwrap();
+    folder.run(&["--state=state", &format!("--stop-after={keys}")]).succeeded();
     let before = folder.json_lines("out.jsonl").len();
-    folder.run(&[&options[..], &["--set=keys=1000", "--stop-after=100000"]].concat()).succeeded();
-    assert!(folder.json_lines("out.jsonl").len() > before);
+    folder.run(&[&options[..], &["--set=keys=1000", "--stop-after=50000"]].concat()).succeeded();
+    assert_eq!(folder.json_lines("out.jsonl").len(), before + 50);
 }
 
 #[test]

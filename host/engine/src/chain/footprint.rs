@@ -27,7 +27,8 @@ pub struct StateMonitor {
     tasks: usize,
     plugin_memory: usize,
     has_warned_of_plugin: Arc<AtomicBool>,
-    /// The most keys that the task has had at once. A plugin's memory does not shrink when keys are removed.
+    /// The most keys that the task has had at once. A plugin's memory does not shrink when keys are removed, so only
+    /// the share of the remaining keys counts as state.
     most_keys: usize,
     /// None in a run without state. Otherwise the keys of the last snapshot, whose memory the process has already.
     pub snapshot_keys: Option<usize>,
@@ -53,19 +54,25 @@ impl StateMonitor {
     ) -> Result {
         let keys = work.chain_keys;
         let keyed = operators.clone().filter(|operator| operator.runner.node.has_keyed_state());
-        let (own_keys, keyed_nodes) = (keys / self.tasks, keyed.clone().count());
+        let own_keys = keys.div_ceil(self.tasks);
         let held_rows: usize = operators.clone().flat_map(|it| &it.reorder).map(|it| it.held_rows).sum();
-        let mut bytes = (own_keys * keyed_nodes + held_rows) * BYTES_PER_ENTRY;
-        for operator in operators.clone().filter(|operator| operator.runner.node.keeps_state()) {
-            let panes =
-                if let OperatorKind::Windows(windows) = &operator.kind { windows.pane_count() } else { 0 };
-            bytes += operator.runner.instance.state_bytes() + panes * BYTES_PER_ENTRY;
-        }
-        let unsaved = self.snapshot_keys.map_or(0, |saved| own_keys.saturating_sub(saved));
         self.most_keys = self.most_keys.max(own_keys + work.removed.len());
-        let in_plugins: usize = keyed.clone().map(|operator| operator.runner.instance.state_bytes()).sum();
-        let bytes_per_key = keyed_nodes * BYTES_PER_SNAPSHOT + in_plugins / self.most_keys;
-        let footprint = Footprint { bytes, restore_bytes: unsaved * bytes_per_key };
+        let mut footprint = Footprint { bytes: held_rows * BYTES_PER_ENTRY, restore_bytes: 0 };
+        let unsaved = self.snapshot_keys.map_or(0, |saved| own_keys.saturating_sub(saved));
+        for Operator { runner, kind, .. } in operators.clone().filter(|it| it.runner.node.keeps_state()) {
+            if let OperatorKind::Windows(windows) = kind {
+                footprint.bytes += windows.pane_count() * BYTES_PER_ENTRY;
+            }
+            let in_plugin = runner.instance.state_bytes();
+            if runner.node.has_keyed_state() {
+                let share_of =
+                    |keys: usize| (in_plugin as f64 * keys as f64 / self.most_keys as f64) as usize;
+                footprint.bytes += own_keys * BYTES_PER_ENTRY + share_of(own_keys);
+                footprint.restore_bytes += unsaved * BYTES_PER_SNAPSHOT + share_of(unsaved);
+            } else {
+                footprint.bytes += in_plugin;
+            }
+        }
         if own_keys >= MANY_KEYS {
             keyed.for_each(|operator| self.check_plugin(operator, keys));
         }
