@@ -13,7 +13,9 @@ use crate::data::{Key, Keys};
 const MAX_SHORT: usize = 15;
 
 /// For a short key: its bytes, zeros, and its length in the last byte. For a long key: its hash, and [`LONG`].
-type Words = [u64; 2];
+///
+/// An array would be stored as two words and then loaded as one vector, which stalls the CPU. A tuple stays in registers.
+type Words = (u64, u64);
 const LONG: u64 = u64::MAX;
 
 static MASKS: [u128; MAX_SHORT + 1] = {
@@ -71,7 +73,7 @@ pub struct KeyTable {
 }
 
 #[inline(always)]
-fn hash(hasher: &RandomState, [low, high]: Words) -> u64 {
+fn hash(hasher: &RandomState, (low, high): Words) -> u64 {
     hasher.hash_one(u128::from(high) << 64 | u128::from(low))
 }
 
@@ -92,13 +94,13 @@ impl KeyTable {
             return self.unusual_words(&bytes[..length]);
         };
         let packed = u128::from_le_bytes(*leading) & mask;
-        [packed as u64, (packed >> 64) as u64 | (length as u64) << 56]
+        (packed as u64, (packed >> 64) as u64 | (length as u64) << 56)
     }
 
     #[inline(never)]
     fn unusual_words(&self, key: &[u8]) -> Words {
         if key.len() > MAX_SHORT {
-            return [self.hasher.hash_one(key), LONG];
+            return (self.hasher.hash_one(key), LONG);
         }
         let mut padded = [0; MAX_SHORT + 1];
         padded[..key.len()].copy_from_slice(key);
@@ -108,16 +110,12 @@ impl KeyTable {
     /// Returns the key's entry number. The key is given as [`crate::data::Keys::get_with_rest`] returns it.
     #[inline(always)]
     pub fn find(&self, (length, bytes): (usize, &[u8])) -> Option<u32> {
-        let [low, high] = self.words(length, bytes);
+        let (low, high) = self.words(length, bytes);
         if high == LONG {
-            return self.find_long([low, high], &bytes[..length]);
+            return self.find_long((low, high), &bytes[..length]);
         }
-        // Compared as arrays, the words would be stored and then loaded as one vector, which stalls the CPU.
-        let is_it = move |number: &u32| {
-            let other = &self.entries[*number as usize].words;
-            other[0] == low && other[1] == high
-        };
-        self.numbers.find(hash(&self.hasher, [low, high]), is_it).copied()
+        let is_it = move |number: &u32| self.entries[*number as usize].words == (low, high);
+        self.numbers.find(hash(&self.hasher, (low, high)), is_it).copied()
     }
 
     /// Fills in the locations of the keys that are quick to find, and returns the other rows. Among those are long keys,
@@ -127,7 +125,7 @@ impl KeyTable {
     #[inline(never)]
     pub fn find_all(&self, keys: Keys, locations: &mut Locations) -> Vec<usize> {
         const AT_ONCE: usize = 128;
-        let (mut others, mut candidates) = (Vec::new(), [([0; 2], 0); AT_ONCE]);
+        let (mut others, mut candidates) = (Vec::new(), [((0, 0), 0); AT_ONCE]);
         let blocks = locations.tasks.chunks_mut(AT_ONCE).zip(locations.slots.chunks_mut(AT_ONCE));
         for ((tasks, slots), first) in blocks.zip((0..).step_by(AT_ONCE)) {
             for (candidate, row) in candidates[..slots.len()].iter_mut().zip(first..) {
@@ -136,13 +134,12 @@ impl KeyTable {
                 let likeliest = self.numbers.find(hash(&self.hasher, words), |_| true);
                 *candidate = (words, *likeliest.unwrap_or(&u32::MAX));
             }
-            for (((task, slot), ([low, high], number)), row) in
+            for (((task, slot), ((low, high), number)), row) in
                 tasks.iter_mut().zip(slots).zip(&candidates).zip(first..)
             {
                 match self.entries.get(*number as usize) {
                     Some(entry)
-                        if entry.words[0] == *low
-                            && entry.words[1] == *high
+                        if entry.words == (*low, *high)
                             && *high != LONG
                             && entry.status != Status::Stored =>
                     {
@@ -175,8 +172,8 @@ impl KeyTable {
 
     pub fn key(&self, number: u32) -> Key {
         match self.entry(number).words {
-            [_, LONG] => Key::from_slice(&self.long_keys[number as usize]),
-            [low, high] => {
+            (_, LONG) => Key::from_slice(&self.long_keys[number as usize]),
+            (low, high) => {
                 let packed = (u128::from(high) << 64 | u128::from(low)).to_le_bytes();
                 Key::from_slice(&packed[..packed[MAX_SHORT].into()])
             }
@@ -191,7 +188,7 @@ impl KeyTable {
             Some(vacant) => *vacant = entry,
             None => self.entries.push(entry),
         }
-        if words[1] == LONG {
+        if words.1 == LONG {
             self.long_keys.resize(self.long_keys.len().max(number as usize + 1), Box::default());
             self.long_keys[number as usize] = key.into();
         }
