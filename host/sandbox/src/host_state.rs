@@ -109,7 +109,7 @@ impl HostState {
         if metadata.len() > self.limits.memory_bytes() as u64 {
             return Err(std::io::Error::other("it is larger than the plugin's memory"));
         }
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(metadata.len() as usize);
         folder.open(name)?.take(metadata.len()).read_to_end(&mut bytes)?;
         Ok(bytes)
     }
