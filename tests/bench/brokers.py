@@ -53,11 +53,12 @@ def time_to_receive(port: int, command: Command) -> Sample:
                 first.sendall(mqtt_devices.publish("devices/first", 0, '{"id":"first"}'))
                 time.sleep(0.2)
         began, text = mqtt_devices.flood(port, DEVICES, EACH), []
-        lines = 0
+        lines, unfinished = 0, ""
         while lines < DEVICES * EACH:
             time.sleep(0.005)
             text.append(file.read())
-            lines += text[-1].count(".5}\n")
+            finished, _, unfinished = (unfinished + text[-1]).rpartition("\n")
+            lines += finished.count(".5}")
             if time.perf_counter() - began > 300:
                 raise SystemExit(f"{command} got only {lines} messages")
         wall = time.perf_counter() - began
