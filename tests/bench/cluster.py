@@ -10,7 +10,7 @@ from pathlib import Path
 
 from brokers import peak_megabytes, services, topology
 from kafka_server import Kafka
-from measure import WORK, Command, Sample, report_ratio, verdict
+from measure import HERE, WORK, Command, Sample, report_ratio, verdict
 
 PARTITIONS = 4
 COPIED, COSTLY, KEYS, FLEET = 3_000_000, 400_000, 100_000, 1_000_000
@@ -53,8 +53,9 @@ def running(command: Command, log: Path) -> Iterator[subprocess.Popen[bytes]]:
 
 
 def member(contextor: Path, kafka: Kafka, file: str, name: str, source: str) -> Command:
-    run = topology(contextor, file, False, brokers=kafka.address, input=source, output=name)
-    return [*run, f"--cluster={kafka.address}", f"--partitions={PARTITIONS}"]
+    settings = [f"--set=brokers={kafka.address}", f"--set=input={source}", f"--set=output={name}"]
+    cluster = [f"--cluster={kafka.address}", f"--partitions={PARTITIONS}"]
+    return [contextor, "run", HERE / f"{file}.yaml", *settings, *cluster]
 
 
 def check_counts(kafka: Kafka, topic: str, count: int, keys: int) -> None:
