@@ -1,6 +1,7 @@
 //! Statistics that several plugins share.
 
 mod classes;
+pub mod detection;
 mod moments;
 mod totals;
 
