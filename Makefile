@@ -82,8 +82,10 @@ soak: toolchain
 	$(CARGO) test $(TEST_FLAGS) --workspace --test e2e -- --ignored stops_cleanly
 	tests/structure/embedding.sh
 
+# The plugins' descriptions come first, as the binary embeds them.
 golden: toolchain $(PYTHON_TOOLS_READY)
 	$(SERVICES) install
+	UPDATE_GOLDEN=1 $(CARGO) test $(TEST_FLAGS) --workspace --test descriptions
 	$(CARGO) build $(TEST_FLAGS) --workspace --bins --tests
 	UPDATE_GOLDEN=1 $(CARGO) test $(TEST_FLAGS) --workspace --tests
 

@@ -7,10 +7,12 @@ use std::process::Command;
 use std::{env, fs};
 
 const TARGET: &str = "wasm32-wasip2";
+/// What each plugin says of itself. Only running a plugin can tell, so `tests/descriptions.rs` keeps these current.
+const DESCRIPTIONS: &str = "host/contextor/descriptions";
 
 fn main() -> Result<(), Box<dyn Error>> {
     let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../..").canonicalize()?;
-    for input in ["plugins", "sdk/rust", "wit", "Cargo.toml", "Cargo.lock"] {
+    for input in ["plugins", DESCRIPTIONS, "sdk/rust", "wit", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", root.join(input).display());
     }
     let mut plugins = Vec::new();
@@ -51,9 +53,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     for (name, is_formatter) in plugins {
         let wasm =
             target_dir.join(TARGET).join("plugin").join(format!("plugin_{}.wasm", name.replace('-', "_")));
+        let description =
+            fs::read_to_string(root.join(DESCRIPTIONS).join(format!("{name}.json"))).unwrap_or_default();
         writeln!(
             list,
-            "BuiltIn {{ name: {name:?}, is_formatter: {is_formatter}, wasm: include_bytes!({wasm:?}) }},"
+            "BuiltIn {{ name: {name:?}, is_formatter: {is_formatter}, description: {description:?}, \
+             wasm: include_bytes!({wasm:?}) }},"
         )?;
     }
     Ok(fs::write(out.join("built_in.rs"), list + "]")?)

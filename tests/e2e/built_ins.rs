@@ -98,3 +98,12 @@ sinks:
 "
     )
 }
+
+#[test]
+fn a_listing_compiles_no_built_in_plugin() {
+    let folder = Folder::new();
+    folder.shell("CONTEXTOR_CACHE=cache contextor plugins").succeeded().printed("anomaly");
+    assert!(!folder.path("cache").exists());
+    folder.shell("CONTEXTOR_CACHE=cache contextor plugins anomaly").succeeded();
+    assert_eq!(folder.path("cache").read_dir().unwrap().count(), 1);
+}

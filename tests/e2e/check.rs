@@ -57,3 +57,22 @@ fn a_sink_cannot_overwrite_a_source_by_another_name() {
     }
     assert_eq!(folder.read("data/in.csv"), READINGS);
 }
+
+#[test]
+fn a_detector_without_a_key_is_warned_of_a_field_that_looks_like_a_devices_id() {
+    let said = |source: &str, node: &str| {
+        let folder = Folder::with_topology(&format!(
+            "sources: {{ in: {{ file: in.csv, {source} }} }}\n\
+             nodes: {{ odd: {{ from: in, {node} }} }}\n\
+             sinks: {{ out: {{ from: odd, file: '-' }} }}"
+        ));
+        folder.write("in.csv", "message_id,deviceId,x\n1,a,0.5\n").check(&[]).succeeded().stderr
+    };
+    let detector = "use: anomaly, with: { field: x }";
+    assert!(said("", detector).contains("Give the source `key: deviceId`"), "{}", said("", detector));
+    assert!(said("", "use: shewhart, with: { field: x }").contains("looks like"));
+    let meant = format!("key: [], {detector}");
+    for (source, node) in [("key: deviceId", detector), ("", &meant), ("", "use: count")] {
+        assert!(!said(source, node).contains("looks like"), "{source} {node}");
+    }
+}

@@ -93,6 +93,8 @@ pub struct Loader {
     pub filled_settings: Vec<FilledSetting>,
     search_path: Vec<PathBuf>,
     included: Vec<PathBuf>,
+    /// The watched files of the last plan that had no error.
+    node_files: Vec<PathBuf>,
     refused: Vec<(PathBuf, Fault)>,
     /// The digest of every plugin that each file has held.
     digests: BTreeSet<(PathBuf, u64)>,
@@ -120,6 +122,7 @@ impl Loader {
             filled_settings: Vec::new(),
             search_path: Vec::new(),
             included: Vec::new(),
+            node_files: Vec::new(),
             refused: Vec::new(),
             digests: BTreeSet::new(),
         }
@@ -130,7 +133,7 @@ impl Loader {
         let mut files = FileStamps::default();
         self.arguments.flux.filters.iter().for_each(|file| files.add(file));
         self.arguments.variable_files.iter().chain([&self.arguments.file]).for_each(|file| files.add(file));
-        self.included.iter().for_each(|file| files.add(file));
+        self.included.iter().chain(&self.node_files).for_each(|file| files.add(file));
         let mut parsed = parse(&self.arguments).ok();
         if let Some(parsed) = &mut parsed {
             self.filled_settings = parsed.filled_settings();
@@ -143,6 +146,10 @@ impl Loader {
         }
         self.search_path.iter().for_each(|path| files.add(path));
         let plan = parsed.and_then(|parsed| self.check(parsed));
+        if let Some(plan) = &plan {
+            let known = std::mem::replace(&mut self.node_files, plan.watched_files().cloned().collect());
+            self.node_files.iter().filter(|file| !known.contains(file)).for_each(|file| files.add(file));
+        }
         let is_refused =
             |(file, _): &&(PathBuf, u64)| self.refused.iter().any(|(refused, _)| refused == file);
         Loaded { plan, files, broken_plugins: self.digests.iter().filter(is_refused).cloned().collect() }

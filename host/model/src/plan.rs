@@ -55,6 +55,15 @@ impl Plan {
         })
     }
 
+    /// The files of nodes that are to be swapped when the file changes.
+    pub fn watched_files(&self) -> impl Iterator<Item = &std::path::PathBuf> {
+        let files = self.parts.iter().flat_map(|part| match part {
+            Part::Node(node) => node.setup.files.as_slice(),
+            _ => &[],
+        });
+        files.filter(|file| file.snapshot.is_some()).map(|file| &file.path)
+    }
+
     /// Whether a source is a broker, a listener, a poll or a followed file. A second run of such a plan continues
     /// the first, and cannot make the first one's results again.
     pub fn is_continuous(&self) -> bool {

@@ -2,9 +2,10 @@
 //! return has been checked: lengths agree, indices are in range, and columns have their declared types.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow_array::ArrayRef;
+use serde::{Deserialize, Serialize};
 
 use crate::memory_budget::{Exhausted, MemoryBudget};
 use crate::{Field, Kind};
@@ -91,11 +92,12 @@ pub enum Fault {
     Failed(String),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Description {
     pub name: String,
     pub version: String,
     /// A hash of the component's bytes.
+    #[serde(skip)]
     pub digest: u64,
     pub summary: String,
     pub details: String,
@@ -115,6 +117,8 @@ pub mod keyword {
     pub const MIGRATES_FIELDS: &str = "x-migrates-fields";
     /// Where the plugin is not mergeable, it can keep a window's rows, and be told which rows enter and leave.
     pub const RETRACTS: &str = "x-retracts";
+    /// The plugin can tell a whole file from a part of one, so a run may swap when one of its files changes.
+    pub const WATCHES_FILES: &str = "x-watches-files";
 }
 
 impl Description {
@@ -123,7 +127,7 @@ impl Description {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
     Algorithm,
     Formatter,
@@ -137,10 +141,20 @@ pub struct Setup {
     pub parameters: serde_json::Value,
     pub inputs: Vec<TableSchema>,
     pub key: Vec<Field>,
-    /// The files that the plugin may read, each as a parameter spells it and with its real path.
-    pub files: Vec<(String, PathBuf)>,
+    pub files: Vec<GrantedFile>,
     /// The budget that all the instances' memory counts against, beside each instance's own limit.
     pub memory_budget: Option<MemoryBudget>,
+}
+
+/// A file that the plugin may read.
+#[derive(Clone, Debug, PartialEq)]
+pub struct GrantedFile {
+    /// As a parameter spells it.
+    pub spelled: String,
+    pub path: PathBuf,
+    /// Only for a watched file: its bytes at the first reading. Every instance of one plan gets these, whatever becomes
+    /// of the file, and a plan with other bytes has a changed node.
+    pub snapshot: Option<Arc<OnceLock<Vec<u8>>>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use contextor_model::plugin::{Catalog, Fault, Plugin, Role};
-use rayon::prelude::*;
 
 use crate::built_in::LazyBuiltIn;
 use crate::plugin::LoadResult;
@@ -33,14 +32,14 @@ pub struct PluginCatalog {
     /// In the order of the search path, and within one folder from the highest version down. The first match wins.
     pub(crate) from_files: Vec<InstalledPlugin>,
     pub(crate) refused: Vec<(PathBuf, Fault)>,
-    pub(crate) built_in: Arc<[LazyBuiltIn]>,
+    pub(crate) built_in: Arc<[Arc<LazyBuiltIn>]>,
 }
 
 impl PluginCatalog {
     /// Returns every plugin in the order of search, so that shadowed plugins come later.
     pub fn installed(&self) -> Result<Vec<InstalledPlugin>, Fault> {
         let built_in =
-            self.built_in.par_iter().map(|entry| Ok(InstalledPlugin { plugin: entry.load()?, file: None }));
+            self.built_in.iter().map(|entry| Ok(InstalledPlugin { plugin: entry.listed()?, file: None }));
         let built_in: Vec<_> = built_in.collect::<Result<_, Fault>>()?;
         Ok(self.from_files.iter().cloned().chain(built_in).collect())
     }
@@ -52,23 +51,29 @@ impl PluginCatalog {
 
     /// Returns the plugin that `NAME` or `NAME@VERSION` selects.
     pub fn pick(&self, wanted: &str) -> Option<Result<InstalledPlugin, Fault>> {
-        let Some((name, version)) = wanted.split_once('@') else { return self.named(wanted).next() };
-        self.named(name).find(|found| {
+        let Some((name, version)) = wanted.split_once('@') else {
+            return self.named(wanted, |it| it.load()).next();
+        };
+        self.named(name, |it| it.load()).find(|found| {
             found
                 .as_ref()
                 .map_or(true, |found| version::matches(&found.plugin.description().version, version))
         })
     }
 
-    /// Returns the plugins of this name in the order of search. A built-in is compiled only when the iterator reaches it.
-    fn named(&self, name: &str) -> impl Iterator<Item = Result<InstalledPlugin, Fault>> {
+    /// Returns the plugins of this name in the order of search. A built-in is loaded only when the iterator reaches it.
+    fn named(
+        &self,
+        name: &str,
+        load: fn(&Arc<LazyBuiltIn>) -> LoadResult,
+    ) -> impl Iterator<Item = Result<InstalledPlugin, Fault>> {
         let from_files =
             self.from_files.iter().filter(move |installed| installed.plugin.description().name == name);
         let built_in = self.built_in.iter().filter(move |entry| entry.plugin.name == name);
         from_files
             .cloned()
             .map(Ok)
-            .chain(built_in.map(|entry| Ok(InstalledPlugin { plugin: entry.load()?, file: None })))
+            .chain(built_in.map(move |entry| Ok(InstalledPlugin { plugin: load(entry)?, file: None })))
     }
 
     fn names_in_files(&self) -> impl Iterator<Item = &str> {
@@ -88,7 +93,10 @@ impl Catalog for PluginCatalog {
     }
 
     fn versions(&self, name: &str) -> Vec<String> {
-        self.named(name).flatten().map(|installed| installed.version_and_origin()).collect()
+        self.named(name, LazyBuiltIn::listed)
+            .flatten()
+            .map(|installed| installed.version_and_origin())
+            .collect()
     }
 
     fn formatters(&self) -> Vec<Arc<dyn Plugin>> {

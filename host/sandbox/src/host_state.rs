@@ -1,12 +1,12 @@
 //! What the host keeps for one instance: its memory budget, its log, its file grants and its random bytes.
 
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use cap_std::fs::Dir;
 use contextor_model::memory_budget::Reservation;
-use contextor_model::plugin::Fault;
+use contextor_model::plugin::{Fault, GrantedFile};
 use contextor_model::wording::excerpt;
 use wasmtime::ResourceLimiter;
 
@@ -20,7 +20,7 @@ const MAX_PRINTED_BYTES: usize = 8192;
 
 pub struct HostState {
     node: String,
-    files: Vec<(String, PathBuf)>,
+    files: Vec<GrantedFile>,
     limits: Limits,
     pub bytes_used: usize,
     reservation: Option<Reservation>,
@@ -35,7 +35,7 @@ pub struct HostState {
 impl HostState {
     pub fn new(
         node: String,
-        files: Vec<(String, PathBuf)>,
+        files: Vec<GrantedFile>,
         limits: Limits,
         reservation: Option<Reservation>,
     ) -> Self {
@@ -168,9 +168,18 @@ impl host::Host for HostState {
     }
 
     fn read_file(&mut self, spelled: String) -> Result<Vec<u8>, String> {
-        let Some((_, path)) = self.files.iter().find(|(granted, _)| *granted == spelled) else {
+        let Some(GrantedFile { path, snapshot, .. }) = self.files.iter().find(|it| it.spelled == spelled)
+        else {
             return Err(format!("cannot read {spelled}: no parameter of the node names that file"));
         };
-        self.read_granted(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
+        if let Some(bytes) = snapshot.as_ref().and_then(|snapshot| snapshot.get()) {
+            return Ok(bytes.clone());
+        }
+        let bytes =
+            self.read_granted(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        Ok(match snapshot {
+            Some(snapshot) => snapshot.get_or_init(|| bytes).clone(),
+            None => bytes,
+        })
     }
 }

@@ -1,10 +1,8 @@
 //! One instance of a plugin. Each has a wasmtime store of its own, since a trap makes the whole store unusable.
 
-use std::path::PathBuf;
-
 use contextor_model::memory_budget::Reservation;
 use contextor_model::plugin::{
-    Answer, Call, Fault, Finished, Instance, Layout, Output, RandomSeed, Saved, States, Steps,
+    Answer, Call, Fault, Finished, GrantedFile, Instance, Layout, Output, RandomSeed, Saved, States, Steps,
 };
 use contextor_model::wording::excerpt;
 use wasmtime::{Store, UpdateDeadline};
@@ -41,7 +39,7 @@ impl GuestInstance {
     pub fn new(
         linked: &LinkedComponent,
         node: String,
-        files: Vec<(String, PathBuf)>,
+        files: Vec<GrantedFile>,
         reservation: Option<Reservation>,
     ) -> Result<Self, Fault> {
         let limits = linked.runtime.limits;

@@ -20,7 +20,7 @@ const MAX_FILE_MEGABYTES: u64 = 256;
 #[derive(Clone)]
 pub struct PluginLoader {
     runtime: Arc<Runtime>,
-    built_in: Arc<[LazyBuiltIn]>,
+    built_in: Arc<[Arc<LazyBuiltIn>]>,
     /// The plugins that a program has added as bytes, the latest first.
     added: Vec<InstalledPlugin>,
     /// The files of the last search, including those that were refused.
@@ -30,7 +30,10 @@ pub struct PluginLoader {
 impl PluginLoader {
     pub fn new(runtime: Arc<Runtime>, built_in: &[BuiltIn]) -> Self {
         PluginLoader {
-            built_in: built_in.iter().map(|plugin| LazyBuiltIn::new(*plugin, runtime.clone())).collect(),
+            built_in: built_in
+                .iter()
+                .map(|plugin| Arc::new(LazyBuiltIn::new(*plugin, runtime.clone())))
+                .collect(),
             runtime,
             added: Vec::new(),
             files: HashMap::new(),

@@ -39,7 +39,7 @@ use events::Events;
 /// use: anomaly
 /// with: { field: value }
 /// ```
-#[params(needs_every_row)]
+#[params(needs_every_row, per_device)]
 struct Anomaly {
     /// The reading to watch.
     field: Field<f64>,

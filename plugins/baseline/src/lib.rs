@@ -27,7 +27,7 @@ use plugin_statistics::Totals;
 /// use: baseline
 /// with: { field: value, season: 1d, step: 1h, over: 14d, zone: Europe/Berlin }
 /// ```
-#[params(needs_order)]
+#[params(needs_order, per_device)]
 struct Baseline {
     /// The reading to compare.
     field: Field<f64>,

@@ -12,7 +12,7 @@ use spikes::SpikeFilter;
 ///
 /// It needs no target. At each row it weighs every earlier row as the possible start of a change, so it finds a large
 /// change after eight rows and a small one once there is enough evidence. After a signal it starts afresh. It ignores
-/// spikes of up to seven rows, and allows for readings that depend on the one before. A cycle or a trend is a
+/// short spikes, and allows for readings that depend on the one before. A cycle or a trend is a
 /// series of changes to it: use `anomaly` or `forecast` for those.
 ///
 /// # Adds
@@ -31,7 +31,7 @@ use spikes::SpikeFilter;
 /// use: changepoint
 /// with: { field: value }
 /// ```
-#[params(needs_every_row)]
+#[params(needs_every_row, per_device)]
 struct Changepoint {
     /// The reading to watch.
     field: Field<f64>,
@@ -75,7 +75,7 @@ impl RowPlugin for Changepoint {
         let change = filter.add(row.time(), bounded(value), segment.mean(), segment.sigma()).and_then(
             |(time, value)| {
                 segment.add(time, value);
-                segment.change(self.threshold, filter.ahead())
+                segment.change(self.threshold, filter.resolution(), &filter.ahead())
             },
         );
         out.set(&self.signal, i64::from(change.is_some()));

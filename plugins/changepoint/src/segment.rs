@@ -6,7 +6,7 @@ use crate::hull::{Corner, Hull};
 
 /// Twice the logarithm of the likelihood ratio that a change needs. Noise reaches it about once in a million rows.
 const EVIDENCE: f64 = 32.0;
-/// No test is made of fewer rows, and the evidence needed is higher by this many independent rows' share of them all.
+/// No test is made of fewer rows. A short segment's noise is not well known, so with this many it needs twice the evidence.
 const FEWEST_ROWS: f64 = 24.0;
 /// Every real sensor drifts a little. A smaller shift, in sigmas, or a smaller factor of variance, is no change.
 const SMALLEST_SHIFT: f64 = 0.2;
@@ -61,34 +61,48 @@ impl Segment {
         self.readings.add(time, value);
     }
 
-    /// `ahead` has the last reading that was added, and a few later ones.
-    pub fn change(&self, threshold: f64, ahead: impl Iterator<Item = f64> + Clone) -> Option<Change> {
+    /// `ahead` has the last reading that was added, and a few later ones. A change counts only if it lasts into those.
+    pub fn change(&self, threshold: f64, resolution: f64, ahead: &[f64]) -> Option<Change> {
         let rows = self.readings.all.rows;
         if rows < FEWEST_ROWS {
             return None;
         }
         let needed = EVIDENCE * threshold * threshold;
+        // A sensor that reports in whole steps is never quieter than its rounding.
+        let rounding = resolution * resolution / 12.0;
         let change = |reason, corner: &Corner, hull: &Hull| Change {
             reason,
             start: corner.time,
             rows: hull.all.rows - corner.before.rows,
         };
-        if let Some(corner) = self.shift(needed) {
+        if let Some(corner) = self.shift(needed, rounding) {
             let (before, after) = self.readings.means_around(corner);
-            let reason = match () {
-                () if self.only_scatters(before, ahead) => "variance up",
-                () if after > before => "mean up",
-                () => "mean down",
-            };
-            return Some(change(reason, corner, &self.readings));
+            if self.only_scatters(before, ahead) && stays_rough(self.mean_step(), ahead) {
+                return Some(change("variance up", corner, &self.readings));
+            }
+            let has_shifted = |value: &&f64| (*value - self.origin - before) * (after - before) > 0.0;
+            if 4 * ahead.iter().filter(has_shifted).count() >= 3 * ahead.len() {
+                return Some(change(
+                    if after > before { "mean up" } else { "mean down" },
+                    corner,
+                    &self.readings,
+                ));
+            }
         }
-        let corner =
-            (rows as u64).is_multiple_of(VARIANCE_INTERVAL).then(|| self.change_of_variance(needed))??;
-        let (before, after) = self.steps.means_around(corner);
-        Some(change(if after > before { "variance up" } else { "variance down" }, corner, &self.steps))
+        let corner = (rows as u64)
+            .is_multiple_of(VARIANCE_INTERVAL)
+            .then(|| self.change_of_variance(needed, rounding))??;
+        match self.steps.means_around(corner) {
+            (before, after) if after < before => Some(change("variance down", corner, &self.steps)),
+            (before, _) => stays_rough(before, ahead).then(|| change("variance up", corner, &self.steps)),
+        }
     }
 
-    fn shift(&self, needed: f64) -> Option<&Corner> {
+    fn mean_step(&self) -> f64 {
+        self.steps.all.sum / self.steps.all.rows
+    }
+
+    fn shift(&self, needed: f64, rounding: f64) -> Option<&Corner> {
         let (all, total) = (self.readings.all, self.sum_of_squares());
         let smallest = SMALLEST_SHIFT.powi(2) * total / all.rows;
         let (corner, explained) = self.readings.best(|first, before, after| {
@@ -96,7 +110,7 @@ impl Segment {
             if square > smallest { square * first.rows * (all.rows - first.rows) / all.rows } else { 0.0 }
         })?;
         // What is left once the shift is taken out. Readings that depend on each other are fewer independent ones.
-        let left = (total - explained).max(1e-12 * total);
+        let left = (total - explained).max(1e-12 * total).max(rounding * all.rows);
         let (before, after) = self.readings.means_around(corner);
         let steps = 2.0 * self.steps.all.sum - (after - before).powi(2);
         let correlation = (1.0 - steps / (2.0 * left)).clamp(0.0, LARGEST_CORRELATION);
@@ -104,10 +118,10 @@ impl Segment {
         (explained * independent > needed * (1.0 + FEWEST_ROWS / independent) * left).then_some(corner)
     }
 
-    fn change_of_variance(&self, needed: f64) -> Option<&Corner> {
+    fn change_of_variance(&self, needed: f64, rounding: f64) -> Option<&Corner> {
         let all = self.steps.all;
         // This keeps the logarithm finite where nothing moves.
-        let least = 0.01 * all.sum / all.rows;
+        let least = (0.01 * all.sum / all.rows).max(2.0 * rounding);
         let (corner, evidence) = self.steps.best(|first, before, after| {
             let (before, after, overall) = (before + least, after + least, all.sum / all.rows + least);
             if first.rows < FEWEST_ROWS || before.max(after) <= SMALLEST_FACTOR * before.min(after) {
@@ -123,11 +137,16 @@ impl Segment {
     }
 
     /// The first rows of a much larger variance look like a shift. The rows ahead tell the two apart.
-    fn only_scatters(&self, before: f64, ahead: impl Iterator<Item = f64> + Clone) -> bool {
-        let count = ahead.clone().count() as f64;
-        let mean = ahead.clone().sum::<f64>() / count;
-        let variance = ahead.map(|value| (value - mean).powi(2)).sum::<f64>() / count;
+    fn only_scatters(&self, before: f64, ahead: &[f64]) -> bool {
+        let count = ahead.len() as f64;
+        let mean = ahead.iter().sum::<f64>() / count;
+        let variance = ahead.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / count;
         let usual = self.sum_of_squares() / self.readings.all.rows;
         variance > 4.0 * usual && variance > (mean - self.origin - before).powi(2)
     }
+}
+
+/// Whether most of the steps ahead are larger than usual. A spike makes only two so.
+fn stays_rough(usual: f64, ahead: &[f64]) -> bool {
+    2 * ahead.windows(2).filter(|pair| (pair[1] - pair[0]).powi(2) / 2.0 > usual).count() >= ahead.len()
 }

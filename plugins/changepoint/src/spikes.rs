@@ -1,4 +1,4 @@
-//! A Hampel filter: it clips a reading that lies far from the median of its neighbours, and leaves a step as it is.
+//! A Hampel filter: it replaces a reading that lies far from the median of its neighbours, and leaves a step as it is.
 
 use std::collections::VecDeque;
 
@@ -9,17 +9,26 @@ use plugin_statistics::detection::median;
 pub const DELAY: usize = 7;
 const WINDOW: usize = 2 * DELAY + 1;
 const SIGMAS: f64 = 3.0;
-/// Of a normal distribution: its sigma, divided by its median absolute deviation.
-const SIGMA_PER_MAD: f64 = 1.483;
+/// After so many steps, the smallest is taken to be the sensor's resolution. One such step is never a spike.
+const STEPS_FOR_RESOLUTION: u32 = 8;
 
 #[state]
 pub struct SpikeFilter {
     window: VecDeque<(Time, f64)>,
+    /// How many steps were not 0, up to `STEPS_FOR_RESOLUTION`, and the smallest.
+    steps: u32,
+    smallest_step: f64,
 }
 
 impl SpikeFilter {
     /// Returns the reading of `DELAY` rows ago. It is left alone if it fits `mean` and `sigma`.
     pub fn add(&mut self, time: Time, value: f64, mean: f64, sigma: f64) -> Option<(Time, f64)> {
+        if let Some(step) =
+            self.window.back().map(|(_, last)| (value - last).abs()).filter(|step| *step > 0.0)
+        {
+            self.smallest_step = if self.steps == 0 { step } else { self.smallest_step.min(step) };
+            self.steps = (self.steps + 1).min(STEPS_FOR_RESOLUTION);
+        }
         if self.window.len() == WINDOW {
             self.window.pop_front();
         }
@@ -33,23 +42,17 @@ impl SpikeFilter {
         }
         let mut values: [f64; WINDOW] = std::array::from_fn(|at| self.window[at].1);
         let centre = median(&mut values);
-        if sigma == 0.0 || !self.stays_on_one_side(mean, SIGMAS * sigma) {
-            let deviation = median(&mut values.map(|value| (value - centre).abs()));
-            let reach = SIGMAS * sigma.max(SIGMA_PER_MAD * deviation);
-            return Some((time, value.clamp(centre - reach, centre + reach)));
-        }
-        Some((time, mean + (value - mean).clamp(-SIGMAS * sigma, SIGMAS * sigma)))
+        let deviation = median(&mut values.map(|value| (value - centre).abs()));
+        let reach = (SIGMAS * sigma.max(deviation)).max(1.5 * self.resolution());
+        Some((time, if (value - centre).abs() <= reach { value } else { centre }))
     }
 
-    /// Whether the readings that stand out all do so in one direction, and are too few to be a step.
-    fn stays_on_one_side(&self, mean: f64, reach: f64) -> bool {
-        let count = |sign: f64| self.window.iter().filter(|(_, value)| (value - mean) * sign > reach).count();
-        let (above, below) = (count(1.0), count(-1.0));
-        above.min(below) == 0 && above + below <= DELAY
+    pub fn resolution(&self) -> f64 {
+        if self.steps == STEPS_FOR_RESOLUTION { self.smallest_step } else { 0.0 }
     }
 
     /// The reading that `add` has last returned, and those after it, as they came.
-    pub fn ahead(&self) -> impl Iterator<Item = f64> + Clone {
-        self.window.iter().skip(DELAY).map(|(_, value)| *value)
+    pub fn ahead(&self) -> [f64; DELAY + 1] {
+        std::array::from_fn(|at| self.window[DELAY + at].1)
     }
 }

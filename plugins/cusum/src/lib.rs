@@ -25,7 +25,7 @@ use plugin_statistics::Moments;
 /// use: cusum
 /// with: { field: value, target: 50, tolerance: 1, threshold: 8 }
 /// ```
-#[params(needs_every_row)]
+#[params(needs_every_row, per_device)]
 struct Cusum {
     /// The reading to watch.
     field: Field<f64>,

@@ -23,7 +23,7 @@ use plugin_statistics::breach;
 /// use: ewma
 /// with: { field: value, lambda: 0.2, target: 50, sigma: 2 }
 /// ```
-#[params]
+#[params(per_device)]
 
 struct Ewma {
     /// The reading to smooth.

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use contextor_sdk::{Time, state};
+use plugin_statistics::detection::clip_and_centre;
 
 use crate::filter::{Filter, Pace};
 use crate::season::Season;
@@ -16,7 +17,8 @@ const PACES: [Pace; 10] = [
     Pace { level: 0.0, trend: 1e-10 }, Pace { level: 1e-4, trend: 1e-7 }, Pace { level: 1e-2, trend: 1e-4 },
     Pace { level: 0.3, trend: 1e-2 }, Pace { level: 3.0, trend: 3.0 },
 ];
-const FEWEST_ROWS: f64 = 10.0;
+pub const FIRST_ROWS: usize = 10;
+const FEWEST_ROWS: f64 = FIRST_ROWS as f64;
 /// Over how many rows, and over how many checks of a forecast, the errors are averaged.
 const ERROR_ROWS: f64 = 500.0;
 const ERROR_CHECKS: f64 = 300.0;
@@ -57,10 +59,15 @@ struct Pending {
 
 #[state]
 pub struct Ensemble {
-    /// The first time and reading, from which the others are taken.
-    origin: Option<(Time, f64)>,
+    /// Times are taken from `start`, and readings from `origin`.
+    start: Time,
+    origin: f64,
+    /// The least and the greatest reading that was not odd.
+    range: (f64, f64),
     now: f64,
     rows: f64,
+    /// How many errors at the next reading, and how many checks of a forecast, the records hold.
+    errors: f64,
     checks: f64,
     /// The usual time between readings.
     interval: f64,
@@ -83,22 +90,27 @@ fn weight_of(count: f64, most: f64) -> f64 {
 }
 
 impl Ensemble {
-    pub fn add(&mut self, time: Time, reading: f64, period: f64, ahead: Option<f64>) -> Option<Estimate> {
-        let Some((start, origin)) = self.origin else {
-            (self.origin, self.season, self.rows) = (Some((time, reading)), Season::new(period), 1.0);
-            self.season.add(0.0, 0.0);
-            return None;
-        };
-        let (now, value) = ((time - start).seconds().max(self.now), reading - origin);
+    /// The rows are in order of time, and span some. The estimate is for the last.
+    pub fn from_first(rows: &[(Time, f64)], period: f64, ahead: Option<f64>) -> (Ensemble, Estimate) {
+        let mut values: Vec<_> = rows.iter().map(|(_, reading)| *reading).collect();
+        let (start, origin) = (rows[0].0, clip_and_centre(&mut values));
+        let interval = (rows[rows.len() - 1].0 - start).seconds() / (rows.len() - 1) as f64;
+        let members =
+            vec![Member { filter: Filter::start(values[0], interval), ..Member::default() }; PACES.len()];
+        let season = Season::new(period);
+        // The second reading only fixes the trend, so its error is not counted.
+        let mut it =
+            Ensemble { start, origin, rows: 1.0, errors: -1.0, interval, members, season, ..Self::default() };
+        it.season.add(0.0, values[0]);
+        let estimates =
+            rows.iter().zip(values).skip(1).map(|((time, _), value)| it.add(*time, origin + value, ahead));
+        let estimate = estimates.last().expect("there are several rows");
+        (it, estimate)
+    }
+
+    pub fn add(&mut self, time: Time, reading: f64, ahead: Option<f64>) -> Estimate {
+        let (now, value) = ((time - self.start).seconds().max(self.now), reading - self.origin);
         let passed = now - std::mem::replace(&mut self.now, now);
-        if self.members.is_empty() {
-            if passed == 0.0 {
-                return None;
-            }
-            self.interval = passed;
-            self.members =
-                vec![Member { filter: Filter::start(0.0, passed), ..Member::default() }; PACES.len()];
-        }
         self.rows += 1.0;
         if passed > 0.0 {
             self.interval +=
@@ -107,7 +119,14 @@ impl Ensemble {
         for (member, pace) in self.members.iter_mut().zip(PACES.iter().cycle()) {
             member.filter = member.filter.after(passed, self.interval, *pace);
         }
-        if let Some(line) = self.season.add(now, value) {
+        // A short daily pulse is odd at first, and yet the season must learn it. Only an absurd reading is held back.
+        let (least, most) = self.range;
+        let reach =
+            if self.rows > FEWEST_ROWS && most > least { 3.0 * (most - least) } else { f64::INFINITY };
+        if let Some(line) = self.season.add(now, value.clamp(least - reach, most + reach)) {
+            // The new members have no record, so all start theirs again.
+            (self.errors, self.checks) = (1.0, 0.0);
+            self.pending.clear();
             self.members.extend_from_within(..);
             for member in &mut self.members[PACES.len()..] {
                 (member.filter.level, member.filter.trend) = (line.level, line.trend);
@@ -118,7 +137,7 @@ impl Ensemble {
         self.best = self.choose();
         let ahead = ahead.unwrap_or(self.interval);
         self.leave_pending(ahead);
-        (self.rows >= FEWEST_ROWS).then(|| self.estimate(origin, season, ahead))
+        self.estimate(season, ahead)
     }
 
     /// `values` has the reading as it is, and less the season.
@@ -131,7 +150,8 @@ impl Ensemble {
         self.odd_rows = if self.rows > FEWEST_ROWS && error * error > most { self.odd_rows + 1 } else { 0 };
         // If even a new level does not fit, the readings have become wilder, and the filters must learn that.
         let is_odd = (1..=ODD_ROWS).contains(&self.odd_rows);
-        let weight = weight_of(self.rows - 2.0, ERROR_ROWS);
+        self.errors += 1.0;
+        let weight = weight_of(self.errors, ERROR_ROWS);
         for (at, member) in self.members.iter_mut().enumerate() {
             let error = values[at / PACES.len()] - member.filter.level;
             let square = if is_odd { most.min(error * error) } else { error * error };
@@ -141,6 +161,9 @@ impl Ensemble {
             } else if self.odd_rows == ODD_ROWS {
                 member.filter.jump(error);
             }
+        }
+        if !is_odd {
+            self.range = (self.range.0.min(values[0]), self.range.1.max(values[0]));
         }
         if self.odd_rows == ODD_ROWS {
             self.pending.clear();
@@ -200,7 +223,7 @@ impl Ensemble {
         self.best >= PACES.len()
     }
 
-    fn estimate(&self, origin: f64, season: f64, ahead: f64) -> Estimate {
+    fn estimate(&self, season: f64, ahead: f64) -> Estimate {
         let (member, then) = (&self.members[self.best], self.filter_after(self.best, ahead));
         let (season, later) =
             if self.is_seasonal() { (season, self.season.at(self.now + ahead)) } else { (0.0, 0.0) };
@@ -208,9 +231,9 @@ impl Ensemble {
         let trust = self.checks / (self.checks + 2.0 * PENDING);
         let noise = member.next[1] + (member.ahead[1] - member.next[1]) * trust;
         Estimate {
-            forecast: origin + then.level + later,
+            forecast: self.origin + then.level + later,
             sigma: (noise * then.variance() * (1.0 + FEWEST_ROWS / self.rows)).sqrt(),
-            level: origin + member.filter.level,
+            level: self.origin + member.filter.level,
             trend: member.filter.trend,
             season,
         }
@@ -221,7 +244,7 @@ impl Ensemble {
         let Member { filter, next, .. } = self.members[self.best];
         let is_clear = filter.trend.powi(2) > TREND_SIGMAS.powi(2) * filter.trend_variance * next[1];
         let (gap, speed) =
-            (sign * (limit - self.origin?.1 - filter.level), sign * filter.trend * f64::from(is_clear));
+            (sign * (limit - self.origin - filter.level), sign * filter.trend * f64::from(is_clear));
         let time_to_close =
             |gap: f64| if gap <= 0.0 { Some(0.0) } else { (speed > 0.0).then(|| gap / speed) };
         if !self.is_seasonal() {

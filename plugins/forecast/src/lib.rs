@@ -5,7 +5,7 @@ mod ensemble;
 mod filter;
 mod season;
 
-use ensemble::{Ensemble, Estimate};
+use ensemble::{Ensemble, Estimate, FIRST_ROWS};
 
 /// Forecasts a reading from its level, trend and season, with an interval, and says when it will reach a limit.
 ///
@@ -32,7 +32,7 @@ use ensemble::{Ensemble, Estimate};
 /// use: forecast
 /// with: { field: value, ahead: 1h, limit: 100, per: 1h }
 /// ```
-#[params(needs_order)]
+#[params(needs_order, per_device)]
 struct Forecast {
     /// The reading to forecast.
     field: Field<f64>,
@@ -71,7 +71,8 @@ enum Side {
 
 #[state]
 struct Key {
-    ensemble: Ensemble,
+    first: Vec<(Time, f64)>,
+    ensemble: Option<Ensemble>,
     first_level: Option<f64>,
 }
 
@@ -108,8 +109,23 @@ impl RowPlugin for Forecast {
     fn row(&self, key: &mut Key, row: Row, out: &mut Out) -> Result<()> {
         let Some(value) = row.get(&self.field) else { return Ok(()) };
         let ahead = self.ahead.map(Duration::seconds);
-        let estimate = key.ensemble.add(row.time(), bounded(value), self.season.seconds(), ahead);
-        let Some(Estimate { forecast, sigma, level, trend, season }) = estimate else { return Ok(()) };
+        let (ensemble, estimate) = match &mut key.ensemble {
+            Some(ensemble) => {
+                let estimate = ensemble.add(row.time(), bounded(value), ahead);
+                (ensemble, estimate)
+            }
+            None => {
+                key.first.drain(..key.first.len().saturating_sub(FIRST_ROWS - 1));
+                key.first.push((row.time(), bounded(value)));
+                if key.first.len() < FIRST_ROWS || row.time() <= key.first[0].0 {
+                    return Ok(());
+                }
+                let first = std::mem::take(&mut key.first);
+                let (ensemble, estimate) = Ensemble::from_first(&first, self.season.seconds(), ahead);
+                (key.ensemble.insert(ensemble), estimate)
+            }
+        };
+        let Estimate { forecast, sigma, level, trend, season } = estimate;
         out.set(&self.forecast, forecast);
         let (reach, per) = (self.sigmas * sigma, self.per.seconds());
         for (part, value) in
@@ -120,7 +136,7 @@ impl RowPlugin for Forecast {
         let first_level = *key.first_level.get_or_insert(level);
         if let Some(limit) = self.limit {
             let is_upper = self.side.as_ref().map_or(first_level < limit, |side| matches!(side, Side::Upper));
-            let seconds = key.ensemble.time_to(limit, if is_upper { 1.0 } else { -1.0 });
+            let seconds = ensemble.time_to(limit, if is_upper { 1.0 } else { -1.0 });
             out.set(&self.time_to_limit, seconds.map(|seconds| seconds / per));
         }
         Ok(())

@@ -22,7 +22,7 @@ use contextor_sdk::*;
 /// use: kalman
 /// with: { field: temperature, q: 0.01, r: 1 }
 /// ```
-#[params]
+#[params(per_device)]
 struct Kalman {
     /// The reading to follow.
     field: Field<f64>,

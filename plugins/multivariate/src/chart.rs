@@ -19,6 +19,10 @@ pub const LARGEST_RATIO: f64 = 4.0;
 /// these factors, and from the second it follows at the greatest rate.
 const WANDERING: [f64; 2] = [1.25, 3.25];
 const GREATEST_RATE: f64 = 1.0 / 40.0;
+/// A series that wanders at all may wander more than it did during learning. While its mean has, over so many normal
+/// rows, been this share of its limit from the baseline, the rate rises.
+const STRAYING_ROWS: f64 = 200.0;
+const STRAYING: f64 = 0.3;
 /// A short sample understates how far a series wanders, so its sigma is raised, by at most this factor.
 const LARGEST_ALLOWANCE: f64 = 3.0;
 /// How fast the doubt about a baseline that stood still during an alarm goes away.
@@ -29,6 +33,7 @@ pub struct Chart {
     mean: f64,
     baseline: f64,
     rate: f64,
+    straying: f64,
     /// The limit of the mean's distance from the baseline.
     limit: f64,
     /// A baseline stands still during an alarm, while the series may wander on. This widens the limit to match.
@@ -74,6 +79,7 @@ impl Chart {
             mean: baseline,
             baseline,
             rate,
+            straying: 0.0,
             limit: SIGMAS * variance.sqrt() * excess(variance).sqrt().min(LARGEST_ALLOWANCE),
             doubt: 0.0,
             last: f64::NAN,
@@ -122,6 +128,10 @@ impl Chart {
             self.doubt += self.rate;
         } else {
             self.doubt *= DOUBT_DECAY;
+            self.straying += (self.ratio_of(self.mean).powi(2) - self.straying) / STRAYING_ROWS;
+            if self.rate > 0.0 && self.straying > STRAYING * STRAYING {
+                self.rate += (GREATEST_RATE - self.rate) / STRAYING_ROWS;
+            }
             self.baseline += (self.mean - self.baseline) * self.rate;
         }
     }

@@ -33,7 +33,7 @@ use sample::Sample;
 /// use: multivariate
 /// with: { fields: [value, temperature, humidity], learn: 200 }
 /// ```
-#[params(needs_every_row)]
+#[params(needs_every_row, per_device)]
 struct Multivariate {
     /// The readings to watch, at most 64.
     #[param(min_items = 1)]

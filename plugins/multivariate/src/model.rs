@@ -9,6 +9,9 @@ use crate::relations::Relations;
 const FEWEST_VALUES: usize = 10;
 /// A residual is watched if it has less than this share of its field's variance, on rows that it has not learnt from.
 const LARGEST_RESIDUAL: f64 = 0.5;
+/// A regression is less sure far from where it was learnt. At this squared distance of the other fields, a residual's
+/// variance counts double.
+const LEVERAGE: f64 = 150.0;
 /// An alarm ends below this share of the threshold.
 const HYSTERESIS: f64 = 0.75;
 /// A field is named beside the most abnormal one if its ratio is at least this share of that one's.
@@ -87,27 +90,44 @@ fn filled_rows(columns: &[Vec<f64>]) -> Vec<Vec<f64>> {
     rows
 }
 
+/// Returns the relations, and a chart for each field that the others predict well.
+fn fit_residuals(columns: &[Vec<f64>]) -> (Relations, Vec<Option<Chart>>) {
+    let rows = filled_rows(columns);
+    let relations = Relations::fit(&rows);
+    // Two fields that wander can seem related by chance. So each half is also judged by the other half's relations.
+    let half = rows.len() / 2;
+    let crossed = [Relations::fit(&rows[half..]), Relations::fit(&rows[..half])];
+    let chart_of = |(field, column): (usize, &Vec<f64>)| {
+        let residuals = |[early, late]: [&Relations; 2]| -> Vec<f64> {
+            let of_row = |at: usize| if at < half { early } else { late }.residual(field, &rows[at]);
+            (0..rows.len()).map(|at| if column[at].is_nan() { f64::NAN } else { of_row(at) }).collect()
+        };
+        let variance = |values: &[f64]| mean_of(values.iter().map(|value| value * value));
+        let unseen = residuals([&crossed[0], &crossed[1]]);
+        (variance(&unseen) < LARGEST_RESIDUAL * variance(column))
+            .then(|| Chart::fit(&residuals([&relations; 2]), &unseen))
+    };
+    let charts = columns.iter().enumerate().map(chart_of).collect();
+    (relations, charts)
+}
+
 impl Model {
     /// Takes each field's readings, with NaN for a null.
     pub fn fit(mut columns: Vec<Vec<f64>>) -> Model {
         let mut sensors: Vec<_> = columns.iter_mut().map(|column| Sensor::fit(column)).collect();
-        let rows = filled_rows(&columns);
-        let relations = Relations::fit(&rows);
-        // Two fields that wander can seem related by chance. So each half is also judged by the other half's relations.
-        let half = rows.len() / 2;
-        let crossed = [Relations::fit(&rows[half..]), Relations::fit(&rows[..half])];
-        for (field, sensor) in sensors.iter_mut().enumerate().filter(|(_, sensor)| sensor.sigma > 0.0) {
-            let residuals = |[early, late]: [&Relations; 2]| -> Vec<f64> {
-                let of_row = |at: usize| if at < half { early } else { late }.residual(field, &rows[at]);
-                (0..rows.len())
-                    .map(|at| if columns[field][at].is_nan() { f64::NAN } else { of_row(at) })
-                    .collect()
-            };
-            let unseen = residuals([&crossed[0], &crossed[1]]);
-            if mean_of(unseen.iter().map(|residual| residual * residual)) < LARGEST_RESIDUAL {
-                sensor.residual = Some(Chart::fit(&residuals([&relations; 2]), &unseen));
+        // A field that fits no other would only add its noise and its wandering to their residuals.
+        let (relations, charts) = loop {
+            let (relations, charts) = fit_residuals(&columns);
+            let mut is_final = true;
+            for (column, _) in columns.iter_mut().zip(&charts).filter(|(_, chart)| chart.is_none()) {
+                is_final &= column.iter().all(|value| *value == 0.0);
+                column.fill(0.0);
             }
-        }
+            if is_final {
+                break (relations, charts);
+            }
+        };
+        sensors.iter_mut().zip(charts).for_each(|(sensor, chart)| sensor.residual = chart);
         Model { sensors, relations, is_abnormal: false }
     }
 
@@ -123,8 +143,8 @@ impl Model {
     pub fn add(&mut self, readings: &mut [f64], threshold: f64) -> f64 {
         for (sensor, reading) in self.sensors.iter_mut().zip(&mut *readings) {
             let (offset, is_null) = (*reading - sensor.centre, reading.is_nan());
-            *reading = if sensor.sigma > 0.0 { offset / sensor.sigma } else { 0.0 };
-            let value = if sensor.sigma > 0.0 { *reading } else { f64::from(offset != 0.0) };
+            let value = if sensor.sigma > 0.0 { offset / sensor.sigma } else { f64::from(offset != 0.0) };
+            *reading = if sensor.residual.is_some() { value } else { 0.0 };
             match &mut sensor.own {
                 Some(chart) if is_null => chart.add_null(),
                 Some(chart) => chart.add(value, (LARGEST_RATIO / chart.ratio_of(value)).min(1.0)),
@@ -142,22 +162,25 @@ impl Model {
     }
 
     fn add_residuals(&mut self, row: &mut [f64]) {
-        let mut residuals = row.to_vec();
+        // Each field's residual, or NaN for a null, and how much it counts.
+        let mut residuals: Vec<_> = row.iter().map(|value| (*value, 1.0)).collect();
         if row.iter().any(|value| value.is_nan()) {
             self.relations.fill(row);
         }
-        let mut largest = LARGEST_RATIO;
-        for (field, (sensor, residual)) in self.sensors.iter().zip(&mut residuals).enumerate() {
+        let (distance, mut largest) = (self.relations.distance(row), LARGEST_RATIO);
+        for (field, (sensor, (residual, share))) in self.sensors.iter().zip(&mut residuals).enumerate() {
             if let (Some(chart), false) = (&sensor.residual, residual.is_nan()) {
                 *residual = self.relations.residual(field, row);
-                largest = largest.max(chart.ratio_of(*residual));
+                let of_others = (distance - self.relations.distance_of(field, *residual)).max(0.0);
+                *share = 1.0 / (1.0 + of_others / LEVERAGE).sqrt();
+                largest = largest.max(chart.ratio_of(*residual) * *share);
             }
         }
         // One faulty field moves the residuals of its partners too, but less. Shrinking all alike keeps that order.
-        for (sensor, residual) in self.sensors.iter_mut().zip(residuals) {
+        for (sensor, (residual, share)) in self.sensors.iter_mut().zip(residuals) {
             match &mut sensor.residual {
                 Some(chart) if residual.is_nan() => chart.add_null(),
-                Some(chart) => chart.add(residual, LARGEST_RATIO / largest),
+                Some(chart) => chart.add(residual, share * LARGEST_RATIO / largest),
                 None => {}
             }
         }

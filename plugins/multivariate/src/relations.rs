@@ -55,6 +55,16 @@ impl Relations {
         self.weighted_sum(field, row) / self.precision[field * row.len() + field]
     }
 
+    /// The row's squared Mahalanobis distance from the means.
+    pub fn distance(&self, row: &[f64]) -> f64 {
+        (0..row.len()).map(|field| (row[field] - self.means[field]) * self.weighted_sum(field, row)).sum()
+    }
+
+    /// The part of that distance that is due to one field's residual. The rest is the distance of the other fields.
+    pub fn distance_of(&self, field: usize, residual: f64) -> f64 {
+        residual * residual * self.precision[field * self.means.len() + field]
+    }
+
     /// Replaces each NaN with its expected value, given the row's other fields.
     pub fn fill(&self, row: &mut [f64]) {
         let missing: Vec<_> = (0..row.len()).filter(|at| row[*at].is_nan()).collect();

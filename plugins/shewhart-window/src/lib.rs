@@ -25,7 +25,7 @@ use plugin_statistics::{Moments, breach};
 /// use: shewhart-window
 /// with: { field: value, k: 4 }
 /// ```
-#[params(needs_every_row)]
+#[params(needs_every_row, per_device)]
 struct ShewhartWindow {
     /// The reading to watch.
     field: Field<f64>,

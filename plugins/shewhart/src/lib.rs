@@ -23,7 +23,7 @@ use plugin_statistics::{Moments, breach};
 /// use: shewhart
 /// with: { field: value, k: 3, warmup: 20 }
 /// ```
-#[params(needs_every_row)]
+#[params(needs_every_row, per_device)]
 struct Shewhart {
     /// The reading to watch.
     field: Field<f64>,

@@ -96,6 +96,8 @@ pub use batch::Batch;
 /// | `live_timers` | needs its timers only on a live stream: see [`Out::has_timers`]. |
 /// | `migrates_fields` | takes over state that was saved for other fields: see [`Old::fields`]. |
 /// | `retracts` | follows a sliding window row by row where it is not mergeable: see [`MergeablePlugin::append`]. |
+/// | `per_device` | takes each key's rows to be one device's, so `check` warns of a missing key. |
+/// | `watches_files` | refuses a half-written [`File`], so a running node may be swapped when its file changes. |
 pub use contextor_sdk_macros::params;
 /// Makes a struct or an enum fit to be state: `Default`, `Clone` and serializable. Saved state fits a new
 /// version of the plugin if its layout is the same; see [`Old`] for when it is not.

@@ -288,3 +288,21 @@ sinks:
         .exited_with(2)
         .said("what sink `scorer` gives back");
 }
+
+#[test]
+fn the_nab_score_rewards_early_signals_and_spares_the_first_rows() {
+    // Signals: while it learns, long before the first incident, twice in it, and soon after it. The second is missed.
+    let value = |row: usize| if [10, 30, 45, 47, 54].contains(&row) { 6 } else { 1 };
+    let rows = (0..100).flat_map(|row| {
+        [format!("a,{},{}\n", 1_700_000_000 + row, value(row)), format!("b,{},1\n", 1_700_000_000 + row)]
+    });
+    let folder = Folder::with_topology(LIMITED);
+    folder.write("data.csv", format!("id,at,value\n{}", rows.collect::<String>()));
+    folder.write("labels.json", "[[1700000040, 1700000049], [1700000080, 1700000089]]");
+    let worth = |position: f64| 2.0 / (1.0 + (5.0 * position).exp()) - 1.0;
+    let expected = 100.0 * (1.0 + worth(-0.5) / worth(-1.0) - 0.11 + 0.11 * worth(5.0 / 9.0)) / 4.0;
+    let options = "--vary limit=9,5 --signals high --labels labels.json --rank nab";
+    let scores = figures(&folder, options, &["nab"]);
+    assert!((scores[0][0].as_f64().unwrap() - expected).abs() < 1e-9 && scores[1][0] == 0.0, "{scores}");
+    sweep(&folder, options).printed(&format!(" {expected:.1} "));
+}

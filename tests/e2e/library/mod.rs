@@ -1,9 +1,14 @@
 //! The built-in algorithms, through the binary: against published values, and where the host has a part in them.
 
+mod anomaly;
 mod bayes;
+mod changepoint;
 mod detectors;
+mod forecast;
+mod multivariate;
 mod parameters;
 mod sampling;
+mod series;
 
 use serde_json::Value;
 

@@ -56,7 +56,7 @@ pub struct SweepArguments {
     /// Give the sources what `run --record` has kept in this folder.
     #[arg(long, value_name = "DIR")]
     replay: Option<PathBuf>,
-    /// score, caught, false-alarms, delay, settling, signals or changes. [default: score, or changes without labels]
+    /// score, nab, caught, false-alarms, delay, settling, signals or changes. [default: score, or changes without labels]
     #[arg(long, value_name = "MEASURE", value_parser = measure)]
     rank: Option<Measure>,
     /// How to print the settings.

@@ -11,8 +11,9 @@ const WITH_LABELS: [&str; 6] =
 const ALWAYS: [&str; 4] = ["signals", "changes", "set_aside", "error"];
 
 pub fn write(outcome: &Outcome, format: Format) -> String {
+    let labelled = WITH_LABELS.into_iter().filter(|_| outcome.incidents.is_some());
     let measures: Vec<&str> =
-        WITH_LABELS.into_iter().filter(|_| outcome.incidents.is_some()).chain(ALWAYS).collect();
+        outcome.has_nab().then_some("nab").into_iter().chain(labelled).chain(ALWAYS).collect();
     let values = |trial: &Trial| {
         let all = json!(trial);
         measures.iter().map(|name| all[name].clone()).collect::<Vec<Value>>()

@@ -1,4 +1,4 @@
-//! `run --watch`: plans again when the topology or a plugin changes, and swaps the result in.
+//! `run --watch`: plans again when the topology, a plugin or a model changes, and swaps the result in.
 
 use std::io;
 

@@ -22,6 +22,7 @@ export interface Criteria {
 const WITHOUT_LABELS: Api["Measure"][] = ["changes", "signals"];
 const WITH_LABELS: Api["Measure"][] = [
   "score",
+  "nab",
   "caught",
   "false-alarms",
   "delay",

@@ -19,6 +19,7 @@ const AGAINST_LABELS: Columns = {
 
 function columnsOf({ incidents, trials }: Api["SweepOutcome"]) {
   const columns: Columns = {
+    ...(trials.some((it) => typeof it.nab === "number") && { nab: (it) => (it.nab ?? 0).toFixed(1) }),
     ...(typeof incidents === "number" && AGAINST_LABELS),
     signals: (it) => formatCount(it.signals ?? 0),
     changes: (it) => formatCount(it.changes ?? 0),

@@ -10,6 +10,7 @@ use contextor_model::wording::grouped;
 use contextor_model::{Field, Kind};
 
 use super::labels::Incidents;
+use super::nab::RowTimes;
 use super::outcome::{Chart, Series};
 use super::rows_set_aside;
 use crate::dry_run::dry_run;
@@ -73,6 +74,9 @@ struct SourceProfile {
     series: Vec<(String, Buckets<i64>)>,
     /// The keys that are looked for, and have not come yet.
     absent: HashSet<String>,
+    /// Whether the source has the signals' key.
+    has_key: bool,
+    times: Option<RowTimes>,
 }
 
 impl Observer for SourceProfile {
@@ -83,6 +87,9 @@ impl Observer for SourceProfile {
             (self.axis.first, self.axis.last) = (self.axis.first.min(place), self.axis.last.max(place));
             rows.spell_key(row, &mut key);
             self.absent.remove(&key);
+            if let Some(times) = &mut self.times {
+                times.add(if self.has_key { &key } else { "" }, place);
+            }
             let Some(value) = self.field.and_then(|field| rows.cell(field, row).number()) else { continue };
             let known = self.series.iter().take(MAX_SERIES).position(|(name, _)| *name == key);
             let at = known.unwrap_or(self.series.len().min(MAX_SERIES));
@@ -110,6 +117,8 @@ impl SourceProfile {
 pub struct DataProfile {
     pub axis: Axis,
     pub absent_keys: HashSet<String>,
+    /// Empty unless they were asked for.
+    pub times: Arc<RowTimes>,
     /// The field that is drawn.
     drawn: Option<(String, SourceProfile)>,
 }
@@ -123,6 +132,7 @@ impl DataProfile {
     pub async fn of(
         mut plan: Plan,
         (key, wanted): (&[Field], HashSet<String>),
+        keeps_times: bool,
         context: Arc<dyn RunContext>,
         options: RunOptions,
         pools: &ThreadPools,
@@ -141,7 +151,15 @@ impl DataProfile {
             observe(
                 &mut plan,
                 vec![source.output],
-                SourceProfile { axis: unseen, field, shift: 0, series: Vec::new(), absent: wanted.clone() },
+                SourceProfile {
+                    axis: unseen,
+                    field,
+                    shift: 0,
+                    series: Vec::new(),
+                    absent: wanted.clone(),
+                    has_key,
+                    times: keeps_times.then(RowTimes::default),
+                },
             )
         };
         let profiles: Vec<_> = sources.iter().enumerate().map(profile).collect();
@@ -156,11 +174,13 @@ impl DataProfile {
         if axis.first > axis.last {
             return Err("the sources gave no rows".into());
         }
+        let times =
+            Arc::new(RowTimes::merged(profiles.iter().filter_map(|profile| profile.get().times.take())));
         let drawn = drawn.map(|(number, field)| {
             (sources[number].source.info().fields[field].name.clone(), profiles[number].get().clone())
         });
         let is_absent = |key: &String| profiles.iter().all(|profile| profile.get().absent.contains(key));
-        Ok(DataProfile { axis, absent_keys: wanted.into_iter().filter(is_absent).collect(), drawn })
+        Ok(DataProfile { axis, absent_keys: wanted.into_iter().filter(is_absent).collect(), times, drawn })
     }
 
     pub fn chart(&self, incidents: Option<&Incidents>) -> Chart {

@@ -84,6 +84,12 @@ impl Incidents {
         &self.all
     }
 
+    /// Returns the last of this key's incidents that had begun at this time.
+    pub fn last_before(&self, key: &str, time: i64) -> Option<&Incident> {
+        let begun = &self.all[..self.all.partition_point(|incident| incident.start <= time)];
+        begun.iter().rfind(|incident| incident.key.as_deref().is_none_or(|own| own == key))
+    }
+
     /// Returns the indices of the incidents that cover this key at this time.
     pub fn around(&self, key: &str, time: i64) -> impl Iterator<Item = usize> {
         let begun = self.all.partition_point(|incident| incident.start <= time);

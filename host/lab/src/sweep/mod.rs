@@ -3,6 +3,7 @@
 mod chart;
 mod grid;
 mod labels;
+mod nab;
 mod outcome;
 mod report;
 mod score;
@@ -16,11 +17,13 @@ use contextor_model::Problem;
 use contextor_model::connector::{BoxFuture, Recovery, SourceInfo};
 use contextor_model::memory_budget::Reservation;
 use contextor_model::plan::{Part, Plan};
+use contextor_model::wording::grouped;
 use futures_util::{StreamExt, stream};
 
 use self::chart::{Axis, DataProfile};
 pub use self::grid::{Grid, Setting, Variation};
 use self::labels::Incidents;
+use self::nab::{NabScore, RowTimes};
 pub use self::outcome::{Chart, Detection, Measure, Outcome, Series, Trial};
 pub use self::report::html;
 use self::score::Scorer;
@@ -86,6 +89,8 @@ struct TrialRunner<'a> {
     /// The settings of the first trial's sources. The labels hold only for that data.
     data: Vec<serde_json::Value>,
     incidents: Option<Arc<Incidents>>,
+    /// Only for the NAB score.
+    times: Option<Arc<RowTimes>>,
 }
 
 impl Sweep {
@@ -111,17 +116,31 @@ impl Sweep {
         };
         let (data, key) = (data_of(&plan), plan.streams[signals.streams[0]].key.clone());
         let labelled = labels.iter().flatten().filter_map(|incident| incident.key.clone()).collect();
-        let profile = DataProfile::of(plan, (&key, labelled), context, options, pools)
-            .await
-            .map_err(Refusal::Failed)?;
+        let profile =
+            DataProfile::of(plan, (&key, labelled), measure == Measure::Nab, context, options, pools)
+                .await
+                .map_err(Refusal::Failed)?;
         drop(memory);
+        if profile.times.rows > nab::MAX_ROWS {
+            let message = format!("`nab` can score at most {} rows", grouped(nab::MAX_ROWS as u64));
+            return Err(Problem::error(message).cure("Rank by `score`, or sweep over less data.").into());
+        }
 
         let mut warnings = Vec::new();
         let incidents =
             labels.map(|all| Incidents::within(all, &profile, &mut warnings).map(Arc::new)).transpose()?;
         let chart = profile.chart(incidents.as_deref());
-        let runner =
-            TrialRunner { sweep: self, workbench, options, pools, axis: profile.axis, data, incidents };
+        let times = (measure == Measure::Nab).then_some(profile.times);
+        let runner = TrialRunner {
+            sweep: self,
+            workbench,
+            options,
+            pools,
+            axis: profile.axis,
+            data,
+            incidents,
+            times,
+        };
         let trials: Vec<_> =
             self.grid.settings().enumerate().map(|(number, setting)| runner.trial(number, setting)).collect();
         let mut trials: Vec<_> = stream::iter(trials).buffer_unordered(at_once).collect().await;
@@ -203,7 +222,9 @@ impl TrialRunner<'_> {
             return Err("it reads other data than the first setting, which the labels are for".into());
         }
         let streams = signals.streams.clone();
-        let scorer = observe(&mut plan, streams, Scorer::new(signals, self.incidents.clone(), self.axis));
+        let nab = self.times.clone().zip(self.incidents.clone()).map(|(times, it)| NabScore::new(times, it));
+        let scorer =
+            observe(&mut plan, streams, Scorer::new(signals, self.incidents.clone(), nab, self.axis));
         let finished = dry_run(plan, context, self.options, self.pools).await;
         let set_aside = rows_set_aside(&finished.map_err(|error| error.to_string())?)?;
         Ok(Trial { set_aside, ..scorer.get().trial() })

@@ -49,6 +49,8 @@ pub struct Trial {
 pub struct Detection {
     /// Twice `caught`, over that plus `missed` and `false_alarms`. 1 is perfect.
     pub score: f64,
+    /// The score by the rules of the Numenta Anomaly Benchmark, if the settings are ranked by it. 100 is perfect.
+    pub nab: Option<f64>,
     /// The incidents with a signal in them.
     pub caught: u64,
     pub missed: u64,
@@ -85,6 +87,7 @@ pub struct Series {
 #[serde(rename_all = "kebab-case")]
 pub enum Measure {
     Score,
+    Nab,
     Caught,
     FalseAlarms,
     Delay,
@@ -109,6 +112,7 @@ impl Measure {
     pub(super) fn order(self) -> &'static str {
         match self {
             Measure::Score => "The best score comes first, and among equals the shortest delay.",
+            Measure::Nab => "The best score by the rules of the Numenta Anomaly Benchmark comes first.",
             Measure::Caught => "The most incidents caught come first, and among equals the best score.",
             Measure::FalseAlarms => "The fewest false alarms come first, and settings with no signal last.",
             Measure::Delay => "The shortest delay comes first.",
@@ -134,6 +138,7 @@ impl Measure {
             let of = |read: fn(Detection) -> Option<f64>| trial.detection.and_then(read);
             let cost = match measure {
                 Measure::Score => of(|it| Some(-it.score)),
+                Measure::Nab => of(|it| Some(-it.nab?)),
                 Measure::Caught => of(|it| Some(it.missed as f64)),
                 Measure::FalseAlarms => of(|it| Some(it.false_alarms as f64)),
                 Measure::Delay => of(|it| it.delay_seconds),
@@ -149,17 +154,28 @@ impl Measure {
 }
 
 impl Outcome {
+    pub fn has_nab(&self) -> bool {
+        self.trials.iter().any(|trial| trial.detection.is_some_and(|it| it.nab.is_some()))
+    }
+
     /// A table for people: a heading, and a row for each setting. A setting that could not be run has only its variables.
     pub fn table(&self) -> Vec<Vec<String>> {
         let has_set_aside = self.trials.iter().any(|trial| trial.set_aside > 0);
         let labelled = ["score", "caught", "false alarms", "delay", "settling"]
             .into_iter()
             .filter(|_| self.incidents.is_some());
-        let measures = labelled.chain(["signals", "changes"]).chain(has_set_aside.then_some("set aside"));
+        let measures = self
+            .has_nab()
+            .then_some("nab")
+            .into_iter()
+            .chain(labelled)
+            .chain(["signals", "changes"])
+            .chain(has_set_aside.then_some("set aside"));
         let heading = ["rank"].into_iter().chain(self.variables.iter().map(String::as_str)).chain(measures);
         let row = |trial: &Trial| {
             let mut cells = vec![trial.rank.map_or("-".into(), |rank| rank.to_string())];
             cells.extend(self.variables.iter().map(|name| trial.vars[name].clone()));
+            cells.extend(trial.detection.and_then(|it| it.nab).map(|nab| format!("{nab:.1}")));
             cells.extend(trial.detection.iter().flat_map(Detection::cells));
             let set_aside = (has_set_aside && trial.error.is_none()).then_some(trial.set_aside);
             cells.extend([trial.signals, trial.changes, set_aside].into_iter().flatten().map(grouped));

@@ -7,6 +7,7 @@ use contextor_model::time::SECOND;
 
 use super::chart::Axis;
 use super::labels::Incidents;
+use super::nab::NabScore;
 use super::outcome::{Detection, Trial};
 use super::signals::{Signals, State};
 use crate::observer::{ObservedRows, Observer};
@@ -14,6 +15,7 @@ use crate::observer::{ObservedRows, Observer};
 pub struct Scorer {
     rule: Signals,
     incidents: Option<Arc<Incidents>>,
+    nab: Option<NabScore>,
     axis: Axis,
     /// The state of each key that is not quiet.
     states: HashMap<String, State<'static>>,
@@ -55,15 +57,29 @@ impl Observer for Scorer {
 }
 
 impl Scorer {
-    pub fn new(rule: Signals, incidents: Option<Arc<Incidents>>, axis: Axis) -> Self {
+    pub fn new(rule: Signals, incidents: Option<Arc<Incidents>>, nab: Option<NabScore>, axis: Axis) -> Self {
         let responses = vec![Response::default(); incidents.as_ref().map_or(0, |it| it.all().len())];
         let (states, marks) = Default::default();
-        Scorer { rule, incidents, axis, states, signals: 0, changes: 0, false_alarms: 0, responses, marks }
+        Scorer {
+            rule,
+            incidents,
+            nab,
+            axis,
+            states,
+            signals: 0,
+            changes: 0,
+            false_alarms: 0,
+            responses,
+            marks,
+        }
     }
 
     fn note(&mut self, key: &str, time: i64, is_signal: bool, is_change: bool) {
         self.signals += u64::from(is_signal);
         self.changes += u64::from(is_change);
+        if let Some(nab) = self.nab.as_mut().filter(|_| is_signal) {
+            nab.add_signal(key, time);
+        }
         let mut is_in_incident = false;
         for number in self.incidents.iter().flat_map(|incidents| incidents.around(key, time)) {
             let Response { first_signal, last_change } = &mut self.responses[number];
@@ -96,6 +112,7 @@ impl Scorer {
         let mean = |all: Vec<f64>| (caught > 0).then(|| all.iter().sum::<f64>() / caught as f64);
         Detection {
             score: (2 * caught) as f64 / (2 * caught + missed + self.false_alarms).max(1) as f64,
+            nab: self.nab.as_ref().map(NabScore::total),
             caught,
             missed,
             false_alarms: self.false_alarms,

@@ -256,7 +256,7 @@ fn files_named_by(plan: &Plan, named: &BTreeMap<String, Arc<NamedItem>>) -> Vec<
                 add_paths(&source.transport, &mut files);
                 source.history.iter().for_each(|history| add_paths(&history.transport, &mut files));
             }
-            Part::Node(node) => files.extend(node.setup.files.iter().map(|(_, file)| file.clone())),
+            Part::Node(node) => files.extend(node.setup.files.iter().map(|file| file.path.clone())),
             Part::Sink(sink) => add_paths(&sink.transport, &mut files),
         }
     }

@@ -113,8 +113,12 @@ impl Host {
     }
 }
 
-/// Watches each owner's plugin folder, under the owner's id, and the server's folders, under None.
-pub struct PluginWatcher(HashMap<Option<i64>, FolderStamps>);
+pub struct PluginWatcher {
+    /// Each owner's plugin folder, under the owner's id, and the server's folders, under None.
+    folders: HashMap<Option<i64>, FolderStamps>,
+    /// The watched files of nodes, such as models.
+    node_files: HashMap<PathBuf, FolderStamps>,
+}
 
 struct FolderStamps {
     applied: FileStamps,
@@ -128,6 +132,11 @@ impl FolderStamps {
         FolderStamps { applied: snapshot.clone(), last: snapshot }
     }
 
+    /// What the first poll finds may have appeared after the plan was made, so it counts as a change.
+    fn unseen(path: &Path) -> Self {
+        FolderStamps { applied: FileStamps::of_nothing_at(path), last: FileStamps::default() }
+    }
+
     fn has_settled_change(&mut self) -> bool {
         let before = std::mem::replace(&mut self.last, self.applied.again());
         self.last == before && std::mem::replace(&mut self.applied, before) != self.last
@@ -137,31 +146,45 @@ impl FolderStamps {
 impl PluginWatcher {
     pub fn begin(host: &Host) -> Result<Self> {
         std::fs::create_dir_all(host.plugin_folder())?;
-        Ok(PluginWatcher([(None, FolderStamps::at(&host.plugin_folders()))].into()))
+        let folders = [(None, FolderStamps::at(&host.plugin_folders()))].into();
+        Ok(PluginWatcher { folders, node_files: HashMap::new() })
+    }
+
+    fn changed_node_files(&mut self, host: &Host) -> Vec<PathBuf> {
+        let mut known = std::mem::take(&mut self.node_files);
+        for plan in host.topologies().iter().map(|topology| topology.plan()) {
+            for file in plan.watched_files() {
+                let stamps = || known.remove(file).unwrap_or_else(|| FolderStamps::unseen(file));
+                self.node_files.entry(file.clone()).or_insert_with(stamps);
+            }
+        }
+        self.node_files
+            .iter_mut()
+            .filter_map(|(file, it)| it.has_settled_change().then(|| file.clone()))
+            .collect()
     }
 
     pub async fn run(mut self, host: Arc<Host>) {
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
             for owner in host.owners() {
-                // Files found by the first poll may have appeared after the owner's first plan, so they count as a
-                // change.
-                let first_poll = || FolderStamps {
-                    applied: FileStamps::of_nothing_at(&owner.plugin_folder()),
-                    last: FileStamps::default(),
-                };
-                self.0.entry(Some(owner.id)).or_insert_with(first_poll);
+                self.folders
+                    .entry(Some(owner.id))
+                    .or_insert_with(|| FolderStamps::unseen(&owner.plugin_folder()));
             }
             let changed =
-                self.0.iter_mut().filter_map(|(owner, it)| it.has_settled_change().then_some(*owner));
+                self.folders.iter_mut().filter_map(|(owner, it)| it.has_settled_change().then_some(*owner));
             let changed = Vec::from_iter(changed);
             if changed.contains(&None) {
                 let loading = host.clone();
                 tokio::task::spawn_blocking(move || loading.load_plugins()).await.ok();
             }
-            if !changed.is_empty() {
+            let files = self.changed_node_files(&host);
+            if !changed.is_empty() || !files.is_empty() {
                 host.plan_again(|topology| {
-                    changed.contains(&None) || changed.contains(&Some(topology.owner.id))
+                    changed.contains(&None)
+                        || changed.contains(&Some(topology.owner.id))
+                        || topology.plan().watched_files().any(|file| files.contains(file))
                 });
             }
         }

@@ -7,7 +7,7 @@ use contextor_model::connector::settings_schema;
 use contextor_model::edge::Grouping;
 use contextor_model::plan::{NodePlan, OnError, Part, Retention, StreamId};
 use contextor_model::plugin::{
-    Objection, Plugin, ROW_FAMILY, Setup, Shape, TableSchema, WINDOW_FAMILY, keyword,
+    GrantedFile, Objection, Plugin, ROW_FAMILY, Setup, Shape, TableSchema, WINDOW_FAMILY, keyword,
 };
 use contextor_model::time::parse_duration;
 use contextor_model::timing::Timing;
@@ -225,7 +225,10 @@ impl Planner<'_> {
         };
         let reads_rows = first.is_rows();
         let ConfiguredPlugin { plugin, parameters, files, .. } = configured.clone();
-        let memory_budget = self.context.memory_budget.cloned();
+        let is_watched = plugin.description().says(keyword::WATCHES_FILES);
+        let grant = |(spelled, path)| GrantedFile { spelled, path, snapshot: is_watched.then(Arc::default) };
+        let (files, memory_budget) =
+            (files.into_iter().map(grant).collect(), self.context.memory_budget.cloned());
         let setup =
             Setup { node: name.into(), parameters, inputs, key: settings.key.clone(), files, memory_budget };
         let (mut shape, timing) = (self.shape_of(part, configured, &setup)?, self.timing_within(&settings));
@@ -247,6 +250,7 @@ impl Planner<'_> {
             &mut settings,
             node_timing.reordering.is_some(),
         );
+        self.check_key(part, configured, &setup, &shape, &settings);
         let missing_rows = self.check_missing_rows(part, configured, &setup, &settings);
         let shares_watermark = self.shares_watermark(&settings.inputs, &settings.key);
         let (outputs, errors, late) =

@@ -29,11 +29,12 @@ pub fn params(arguments: TokenStream, item: TokenStream) -> TokenStream {
             }
             "untagged" => untagged = true,
             "samples" | "needs_every_row" | "needs_order" | "time_weighted" | "takes_buckets"
-            | "keeps_times" | "live_timers" | "migrates_fields" | "retracts" => attributes.push(hint(&meta)?),
+            | "keeps_times" | "live_timers" | "migrates_fields" | "retracts" | "per_device"
+            | "watches_files" => attributes.push(hint(&meta)?),
             _ => {
                 return Err(meta.error(
                     "expected name, untagged, samples, needs_every_row, needs_order, time_weighted, takes_buckets, \
-                     keeps_times, live_timers, migrates_fields or retracts",
+                     keeps_times, live_timers, migrates_fields, retracts, per_device or watches_files",
                 ));
             }
         }

@@ -171,7 +171,7 @@ impl Topology {
 
     /// Whether appending rows to the file would harm the topology, which uses it otherwise than as a source's input.
     pub(super) fn needs_unchanged(&self, file: &Path) -> bool {
-        let is_of_node = |part: &Part| matches!(part, Part::Node(node) if node.setup.files.iter().any(|(_, it)| it == file));
+        let is_of_node = |part: &Part| matches!(part, Part::Node(node) if node.setup.files.iter().any(|it| it.path == file));
         self.plan().parts.iter().any(is_of_node)
             || self.view().databases.contains(file)
             || self.uses_file(file) && !self.has_source_for(file)

@@ -1,0 +1,49 @@
+use serde_json::Value;
+
+use super::series::{Noise, assert_repeatable, during, folder_of_x, rows_by_key, wave};
+
+fn number(row: &Value, part: &str) -> f64 {
+    row[format!("forecast{part}")].as_f64().unwrap_or_else(|| panic!("no forecast{part} in {row}"))
+}
+
+#[test]
+fn level_trend_and_season_are_told_apart_and_the_interval_holds_its_share() {
+    let truth = |row: usize| 20.0 + row as f64 / 120.0 + 10.0 * wave(row, 288);
+    let mut series = Noise(1).series(4000, |row, noise| truth(row) + noise);
+    (series[0], series[400], series[2000]) = (-9999.0, 1e9, f64::NAN);
+    let folder =
+        folder_of_x("use: forecast, with: { field: x, ahead: 6h, per: 1h }", 300, &[("a", series.clone())]);
+    let rows = &rows_by_key(&folder)["a"];
+    assert!(rows[8]["forecast"].is_null() && rows[2000]["forecast"].is_null());
+    let late = 2100..3900;
+    let errors = late.clone().map(|row| (number(&rows[row], "") - truth(row + 72)).abs());
+    assert!(errors.sum::<f64>() / 1800.0 < 0.35);
+    let is_held =
+        |row: &usize| (number(&rows[*row], "_low")..number(&rows[*row], "_high")).contains(&series[row + 72]);
+    let held = late.filter(is_held).count() as f64 / 1800.0;
+    assert!((0.92..0.98).contains(&held), "{held}");
+    let [level, trend, season] = ["_level", "_trend", "_season"].map(|part| number(&rows[3528], part));
+    assert!((level - 49.4).abs() < 0.3 && (trend - 0.1).abs() < 0.01 && (season - 10.0).abs() < 0.8);
+    assert_repeatable(&folder, &[5, 560, 1000]);
+}
+
+#[test]
+fn the_time_to_a_limit_allows_for_refills_and_seasons() {
+    let mut noise = Noise(2);
+    let keys = [
+        ("tank", noise.series(3000, |row, noise| 100.0 - (row % 1000) as f64 / 20.0 + noise / 3.0)),
+        (
+            "warming",
+            noise.series(3000, |row, noise| row as f64 / 144.0 + 10.0 * wave(row, 288) + noise / 10.0),
+        ),
+        ("steady", noise.series(3000, |_, noise| noise)),
+        ("beyond", noise.series(3000, |row, noise| 50.0 * during(row, 2000..3000) + noise)),
+    ];
+    let rows = rows_by_key(&folder_of_x("use: forecast, with: { field: x, limit: 40, per: 5m }", 300, &keys));
+    let arrival = |key: &str, row: usize| row as f64 + number(&rows[key][row], "_time_to_limit");
+    assert!((arrival("tank", 2050) - 3200.0).abs() < 30.0, "{}", arrival("tank", 2050));
+    // The level alone would need until row 5,760, but the day's peak gets there first.
+    assert!((arrival("warming", 2900) - 4379.0).abs() < 10.0, "{}", arrival("warming", 2900));
+    assert!(rows["steady"][2900]["forecast_time_to_limit"].is_null());
+    assert_eq!(arrival("beyond", 2900), 2900.0);
+}
