@@ -18,6 +18,7 @@ import many_keys
 import node_red
 import per_plugin
 import python_peers
+import quality
 import scaling
 import state_size
 import swap
@@ -144,6 +145,7 @@ if __name__ == "__main__":
         "plugins": per_plugin.report,
         "costly-plugins": per_plugin.report_costly,
         "bayes": per_plugin.report_bayes,
+        "quality": quality.report,
         "checkpoints": checkpoints,
         "checkpoint-writes": many_keys.writes,
         "checkpoint-pause": many_keys.pause,
