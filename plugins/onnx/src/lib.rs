@@ -1,4 +1,5 @@
 mod builder;
+mod footprint;
 mod graph;
 mod inputs;
 mod model;
@@ -75,33 +76,35 @@ struct Onnx {
     results: RefCell<Vec<f64>>,
 }
 
-/// Setup that is bound as a parameter, so that its problems point at that parameter.
-struct Within<F>(F);
+/// Does a part of the setup, whose problems point at `parameter` unless they name another.
+fn within<T>(setup: &mut Setup, parameter: &str, mut work: impl FnMut(&mut Setup) -> Result<T>) -> Option<T> {
+    struct Work<F>(F);
 
-impl<F: FnMut(&mut Setup)> Parameter for Within<F> {
-    fn bind(&mut self, setup: &mut Setup) {
-        (self.0)(setup);
+    impl<F: FnMut(&mut Setup)> Parameter for Work<F> {
+        fn bind(&mut self, setup: &mut Setup) {
+            (self.0)(setup);
+        }
     }
+
+    let mut result = None;
+    let work = |setup: &mut Setup| result = work(setup).map_err(|error| setup.report(error)).ok();
+    setup.bind(parameter, &mut Work(work));
+    result
 }
 
 impl Onnx {
-    fn load(&mut self, setup: &mut Setup) -> Result<()> {
+    fn load(&mut self) -> Result<Vec<Column>> {
         let fields = self.fields.iter().map(|field| (field.name(), field.kind())).collect();
         let settings = Settings { fields, window: self.window, layout: self.layout };
-        let Model { program, columns, texts, steps } =
-            Model::plan(self.model.read()?, &settings, self.autoencoder)?;
-        (self.program, self.texts, self.steps) = (Some(program).into(), texts, steps);
-        let names = self.names_of(&columns)?;
-        let add = |setup: &mut Setup| {
-            let add =
-                |(name, it): (&String, &Column)| (setup.add_as(Table::default(), name, it.kind), it.kind);
-            self.added = names.iter().zip(&columns).map(add).collect();
-        };
-        setup.bind("as", &mut Within(add));
-        if steps == 1 {
-            setup.no_state();
+        let model = Model::plan(self.model.read()?, &settings, self.autoencoder)?;
+        (self.program, self.texts, self.steps) = (Some(model.program).into(), model.texts, model.steps);
+        Ok(model.columns)
+    }
+
+    fn add_fields(&mut self, columns: &[Column], setup: &mut Setup) -> Result<()> {
+        for (name, Column { kind, .. }) in self.names_of(columns)?.iter().zip(columns) {
+            self.added.push((setup.add_as(Table::default(), name, *kind), *kind));
         }
-        setup.state_depends_on(self.fields.len());
         Ok(())
     }
 
@@ -111,9 +114,10 @@ impl Onnx {
         match self.names.len() {
             1 => Ok(suffixed),
             count if count == columns.len() => Ok(self.names.clone()),
-            count => bail!("as" =>
+            count => bail!(
                 "`as` has {count} names, but the model gives {}: `{}`; give one name, or one for each",
-                columns.len(), suffixed.join("`, `")
+                columns.len(),
+                suffixed.join("`, `")
             ),
         }
     }
@@ -162,8 +166,13 @@ impl RowPlugin for Onnx {
     type State = Vec<f64>;
 
     fn setup(&mut self, setup: &mut Setup) -> Result<()> {
-        let load = |setup: &mut Setup| self.load(setup).unwrap_or_else(|error| setup.report(error));
-        setup.bind("model", &mut Within(load));
+        if let Some(columns) = within(setup, "model", |_| self.load()) {
+            within(setup, "as", |setup| self.add_fields(&columns, setup));
+        }
+        if self.steps == 1 {
+            setup.no_state();
+        }
+        setup.state_depends_on(self.fields.len());
         Ok(())
     }
 

@@ -6,6 +6,9 @@ use crate::builder::Builder;
 use crate::tensor::{Element, Tensor};
 use crate::{proto, weights};
 
+/// The longest input that gives a shape, axes or the like.
+const MAX_SETTING: usize = 1024;
+
 pub struct Node<'a> {
     pub stored: &'a proto::Node,
     /// None for an optional input that is left out.
@@ -49,6 +52,9 @@ impl Node<'_> {
     pub fn constant(&self, input: usize) -> Result<Option<&[f64]>> {
         match self.optional(input).map(Tensor::values) {
             Some(None) => bail!("input {} depends on the row, but only a constant is supported", input + 1),
+            Some(Some(values)) if values.len() > MAX_SETTING => {
+                bail!("input {} has more than {MAX_SETTING} values", input + 1)
+            }
             values => Ok(values.flatten()),
         }
     }

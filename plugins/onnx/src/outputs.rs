@@ -48,7 +48,9 @@ pub fn choose(
             })?;
             add(&newest, &|field| format!("_{}", settings.fields[field].0))?;
             add(&mean_squared_error(builder, input, output)?, &|_| "_error".into())?;
-        } else if let Some(labels) = class_labels(outputs, builder).filter(|_| position == 1) {
+        } else if position == 1
+            && let Some(labels) = class_labels(outputs, builder)
+        {
             add(output, &|class| format!("_{}", labels[class]))?;
         } else {
             let stem = if position == 0 { String::new() } else { format!("_{name}") };

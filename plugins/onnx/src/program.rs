@@ -64,18 +64,21 @@ impl Program {
     /// Step `n` writes buffer `n + 1`. This drops the steps that the result does not need, and has the others
     /// share buffers.
     pub fn new(input_size: usize, steps: Vec<Step>, mut result: Tensor) -> Self {
-        let last_reader = last_readers(&steps, &result);
+        let mut last_reader = last_readers(&steps, &result);
         let (mut assigned, mut sizes) = (vec![0; last_reader.len()], vec![input_size]);
         let (mut free, mut kept) = (Vec::new(), Vec::new());
-        for mut step in steps.into_iter().filter(|step| last_reader[step.output].is_some()) {
+        for mut step in steps {
             let own = step.output;
+            if last_reader[own].is_none() {
+                continue;
+            }
             step.output = free.pop().unwrap_or(sizes.len());
             sizes.resize(sizes.len().max(step.output + 1), 0);
             sizes[step.output] = sizes[step.output].max(step.size);
             assigned[own] = step.output;
             for input in &mut step.inputs {
                 if let Source::Buffer(at) = &mut input.source {
-                    if last_reader[*at] == Some(own) && !free.contains(&assigned[*at]) {
+                    if last_reader[*at].take_if(|reader| *reader == own).is_some() {
                         free.push(assigned[*at]);
                     }
                     *at = assigned[*at];

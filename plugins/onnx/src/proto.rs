@@ -4,7 +4,10 @@ use contextor_sdk::{Result, bail};
 use prost::Message;
 use prost::bytes::Bytes;
 
+use crate::footprint;
+
 const MAX_FILE_MIB: usize = 32;
+const MAX_DECODED_MIB: u64 = 160;
 
 #[derive(Message)]
 struct Model {
@@ -145,9 +148,13 @@ pub fn decode(file: Vec<u8>) -> Result<(Graph, i64)> {
     if file.len() > MAX_FILE_MIB << 20 {
         bail!("the file is larger than {MAX_FILE_MIB} MiB; train a smaller model");
     }
-    match Model::decode(Bytes::from(file)) {
+    let footprint = footprint::estimate(&file);
+    if footprint.is_some_and(|bytes| bytes > MAX_DECODED_MIB << 20) {
+        bail!("the model would take more than {MAX_DECODED_MIB} MiB to read; train a smaller model");
+    }
+    match footprint.and_then(|_| Model::decode(Bytes::from(file)).ok()) {
         // The versions follow the graph, so a file without them was cut short.
-        Ok(Model { graph: Some(graph), opsets }) if !opsets.is_empty() => {
+        Some(Model { graph: Some(graph), opsets }) if !opsets.is_empty() => {
             let standard = opsets.iter().find(|opset| matches!(&*opset.domain, "" | "ai.onnx"));
             Ok((graph, standard.map_or(i64::MAX, |opset| opset.version)))
         }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use contextor_sdk::{Error, Result, bail};
 
 /// The most values in all of a model's tensors together.
-pub const MAX_VALUES: usize = 1 << 23;
+pub const MAX_VALUES: usize = 1 << 24;
 const MAX_RANK: usize = 8;
 
 /// Values of every type are held as `f64`, so NaN can mark a missing int, bool or text too.

@@ -2,6 +2,7 @@
 
 mod bayes;
 mod detectors;
+mod onnx;
 mod parameters;
 mod sampling;
 

@@ -68,6 +68,7 @@ pub fn pick(builder: &mut Builder, x: &Tensor, axis: usize, indices: &Tensor) ->
     let shape = [&x.shape[..axis], &indices.shape, &x.shape[axis + 1..]].concat();
     let find = move |index: f64| position(index as i64, length).filter(|_| !index.is_nan());
     if let Some(indices) = indices.values() {
+        builder.spend(indices.len(), 1)?;
         if let Some(index) = indices.iter().find(|index| find(**index).is_none()) {
             bail!("index {index} is outside axis {axis}, which has {length} values");
         }

@@ -136,8 +136,8 @@ pub fn product(builder: &mut Builder, a: &Tensor, b: &Tensor) -> Result<Tensor> 
         (Sizes { count, rows, depth, columns }, a, b)
     };
     builder.spend(a.size(), columns)?;
-    // The padding of the packed matrices.
-    builder.reserve(&[sizes.count, depth, columns.next_multiple_of(TILE_COLUMNS) - columns])?;
+    // The packed matrices.
+    builder.reserve(&[sizes.count, depth, columns.next_multiple_of(TILE_COLUMNS)])?;
     let kernel = match a.element {
         Element::Float => kernel::<f32>(b.values(), sizes),
         _ => kernel::<f64>(b.values(), sizes),
