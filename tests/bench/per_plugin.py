@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import shutil
 import subprocess
 import textwrap
 from dataclasses import dataclass
@@ -44,6 +45,7 @@ def write_rooms() -> None:
             file.write(f"{start},{numbers},{status},fan {draw.randrange(99)}\n")
     (WORK / "empty.csv").write_text(HEADER)
     (WORK / "limits.csv").write_text("id,low,high\n" + "".join(f"room-{n},0,9\n" for n in range(100)))
+    shutil.copy(HERE.parent / "fixtures/onnx/example.onnx", WORK / "model.onnx")
 
 
 def cpu_seconds(contextor: Path, topologies: list[str]) -> list[float]:

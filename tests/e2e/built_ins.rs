@@ -43,7 +43,8 @@ pub fn folder_with_readings() -> Folder {
     folder
         .write("hall.csv", readings(1))
         .write("kitchen.csv", readings(2))
-        .write("limits.csv", "id,low,high\na,1,2\nb,3,4\n");
+        .write("limits.csv", "id,low,high\na,1,2\nb,3,4\n")
+        .write("model.onnx", std::fs::read(repository().join("tests/fixtures/onnx/example.onnx")).unwrap());
     folder
 }
 
@@ -51,7 +52,7 @@ pub fn folder_with_readings() -> Folder {
 pub fn topologies() -> Vec<(String, String)> {
     let named = |page: &str| (page.lines().next().unwrap().into(), topology_around(page));
     let all: Vec<_> = reference().split("\n## ").skip(1).map(named).collect();
-    assert!(all.len() >= 38, "{}", all.len());
+    assert!(all.len() >= 43, "{}", all.len());
     all
 }
 

@@ -12,6 +12,8 @@ const QUIET_ROWS: u32 = 64;
 /// as the event has lately been.
 const QUIET_ROWS_BEFORE_SUDDEN: u32 = 16;
 const ESCALATION: f64 = 2.0;
+/// It must also be this many times the threshold.
+const CLEARLY: f64 = 1.5;
 /// The event's recent peak halves in 24 rows.
 const DECAY: f64 = 0.9715;
 /// What has happened at this time of day on two of so many days is usual, up to this many times its size. This
@@ -47,7 +49,7 @@ impl Events {
         let usual = self.usual_ratio(slot_of(time), ratios.largest);
         let (ratio, sudden) = (ratios.largest / usual, ratios.sudden / usual);
         self.peak *= DECAY;
-        let escalates = self.sudden_rest == 0 && sudden > ESCALATION * self.peak.max(threshold);
+        let escalates = self.sudden_rest == 0 && sudden > (ESCALATION * self.peak).max(CLEARLY * threshold);
         let is_signal = ratio > threshold && (self.rest == 0 || escalates);
         self.rest = if ratio > threshold { QUIET_ROWS } else { self.rest.saturating_sub(1) };
         self.sudden_rest =

@@ -103,6 +103,8 @@ impl Steadiness {
 #[state]
 pub struct Features {
     rows: u64,
+    /// The rows whose time of day had a known pattern.
+    known_rows: f64,
     last: f64,
     /// Over 4, 16, 64, 256 and 1,024 rows.
     means: [f64; 5],
@@ -186,7 +188,11 @@ impl Features {
             std::array::from_fn(|at| smooth(&mut self.daily[at], difference * per_spread, widths[at]));
         self.steadiness.add(difference * per_spread, weight);
         let most = 8.0 * larger(self.daily_distance, least);
-        self.daily_distance += (smaller(difference.abs(), most) - self.daily_distance) * weight;
+        // The distances of the first days, before there was a pattern, are soon forgotten.
+        self.known_rows += f64::from(self.season.is_known);
+        let daily_weight =
+            if self.season.is_known { larger(weight, 2.0 / (self.known_rows + 16.0)) } else { weight };
+        self.daily_distance += (smaller(difference.abs(), most) - self.daily_distance) * daily_weight;
         self.distance += ((clipped - self.mean).abs() - self.distance) * weight;
         self.mean += (clipped - self.mean) * weight;
 

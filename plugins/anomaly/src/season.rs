@@ -35,6 +35,8 @@ struct Day {
 struct Spread {
     mean: f64,
     days: f64,
+    /// Whether it was measured from a known pattern, and not from the overall mean that stood in for one.
+    is_from_pattern: bool,
 }
 
 #[state]
@@ -50,6 +52,8 @@ pub struct Season {
     totals: Totals,
     /// The median of this slot's means on the last seven days.
     expected: f64,
+    /// Whether this slot has been seen on at least two of those days.
+    pub is_known: bool,
     /// The spreads of this slot and its neighbours, summed over their days.
     nearby: Spread,
     /// The least and the greatest of this slot's means one, two and three weeks ago.
@@ -106,6 +110,9 @@ impl Season {
         }
         day.means[in_day] = sum / rows;
         let spread = &mut self.spreads[in_day];
+        if self.is_known && !spread.is_from_pattern {
+            (spread.days, spread.is_from_pattern) = (0.0, true);
+        }
         let today = smaller(distances / rows, LARGEST_SPREAD * overall.max(spread.mean));
         spread.days = (spread.days + 1.0).min(SPREAD_DAYS);
         spread.mean += (today - spread.mean) / spread.days;
@@ -126,9 +133,10 @@ impl Season {
             count += 1;
         }
         self.expected = median(&mut means[..count + usize::from(count < ENOUGH_DAYS)]);
+        self.is_known = count >= 2;
         self.nearby = Spread::default();
         for neighbour in slot - 1..=slot + 1 {
-            let Spread { mean, days } = self.spreads[neighbour.rem_euclid(SLOTS) as usize];
+            let Spread { mean, days, .. } = self.spreads[neighbour.rem_euclid(SLOTS) as usize];
             self.nearby.mean += mean * days;
             self.nearby.days += days;
         }

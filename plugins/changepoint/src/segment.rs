@@ -81,7 +81,12 @@ impl Segment {
                 return Some(change("variance up", corner, &self.readings));
             }
             let has_shifted = |value: &&f64| (*value - self.origin - before) * (after - before) > 0.0;
-            if 4 * ahead.iter().filter(has_shifted).count() >= 3 * ahead.len() {
+            // Growing noise can pass for a shift, so a shift waits while the other test is close to a result.
+            let may_be_noise = self.change_of_variance(needed / 3.0, rounding).is_some_and(|corner| {
+                let (before, after) = self.steps.means_around(corner);
+                after > before && stays_rough(before, ahead)
+            });
+            if 4 * ahead.iter().filter(has_shifted).count() >= 3 * ahead.len() && !may_be_noise {
                 return Some(change(
                     if after > before { "mean up" } else { "mean down" },
                     corner,

@@ -242,7 +242,11 @@ impl Ensemble {
     /// The seconds until the forecast reaches a limit. `sign` is 1 for an upper limit, and -1 for a lower one.
     pub fn time_to(&self, limit: f64, sign: f64) -> Option<f64> {
         let Member { filter, next, .. } = self.members[self.best];
-        let is_clear = filter.trend.powi(2) > TREND_SIGMAS.powi(2) * filter.trend_variance * next[1];
+        // A trend that often bends, as that of a cycle does, says nothing about a limit that is far away.
+        let arrival = ((limit - self.origin - filter.level) / filter.trend).abs().min(f64::from(u32::MAX));
+        let variance =
+            (2.0 * filter.trend_variance + self.filter_after(self.best, arrival).trend_variance) / 3.0;
+        let is_clear = filter.trend.powi(2) > TREND_SIGMAS.powi(2) * variance * next[1];
         let (gap, speed) =
             (sign * (limit - self.origin - filter.level), sign * filter.trend * f64::from(is_clear));
         let time_to_close =

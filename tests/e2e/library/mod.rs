@@ -6,6 +6,7 @@ mod changepoint;
 mod detectors;
 mod forecast;
 mod multivariate;
+mod onnx;
 mod parameters;
 mod sampling;
 mod series;
