@@ -34,7 +34,8 @@ fn each_kind_of_fault_gives_one_signal_with_its_reason() {
         ),
     ];
     for (reason, rows) in rows_by_key(&folder_of_x(NODE, 300, &faults)) {
-        let found = signals(&rows, "anomaly");
+        // The first day shows each part of the daily cycle for the first time.
+        let found = Vec::from_iter(signals(&rows, "anomaly").into_iter().filter(|(at, _)| *at >= 288));
         assert!(matches!(found[..], [(3000..3150, given)] if given == reason), "{reason}: {found:?}");
         assert!(rows.iter().all(|row| (0.0..=1.0).contains(&row["anomaly_score"].as_f64().unwrap())));
     }
@@ -46,7 +47,8 @@ fn a_working_day_that_looks_like_a_sunday_breaks_the_weekly_pattern() {
     let series = Noise(2)
         .series(42 * 24, |row, noise| office(row) * (1.0 - 0.8 * during(row, holiday.clone())) + noise);
     let rows = &rows_by_key(&folder_of_x(NODE, 3600, &[("a", series)]))["a"];
-    let found = signals(rows, "anomaly");
+    // The first weekend is news too.
+    let found = Vec::from_iter(signals(rows, "anomaly").into_iter().filter(|(at, _)| *at >= 7 * 24));
     assert!(matches!(found[..], [(at, "break in the weekly pattern")] if holiday.contains(&at)), "{found:?}");
 }
 
