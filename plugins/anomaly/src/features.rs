@@ -22,7 +22,7 @@ pub enum Kind {
     Weekly,
     /// The size of its steps from row to row. The fourth root makes the distribution nearly normal.
     Roughness,
-    /// Its steps as a share of its spread, which is small for a smooth curve and large for a zigzag.
+    /// Its steps beside its spread, and beside its steps over two rows. Both are small for a smooth curve and large for a zigzag.
     Shape,
 }
 
@@ -34,9 +34,9 @@ pub const FEATURES: [(Kind, f64); COUNT] = [
     (Kind::Level, 1.0), (Kind::Contrast, 1.0), (Kind::Error, 1.0), (Kind::Daily, 1.0),
     (Kind::Level, 4.0), (Kind::Contrast, 4.0), (Kind::Daily, 4.0),
     (Kind::Level, 16.0), (Kind::Contrast, 16.0), (Kind::Daily, 16.0),
-    (Kind::Weekly, 16.0), (Kind::Roughness, 16.0), (Kind::Shape, 16.0), (Kind::ErrorSize, 16.0),
+    (Kind::Weekly, 16.0), (Kind::Roughness, 16.0), (Kind::ErrorSize, 16.0),
     (Kind::Level, 64.0), (Kind::Daily, 64.0),
-    (Kind::Weekly, 64.0), (Kind::Roughness, 64.0), (Kind::Shape, 64.0),
+    (Kind::Weekly, 64.0), (Kind::Roughness, 64.0), (Kind::Shape, 64.0), (Kind::Shape, 64.0),
     (Kind::Level, 256.0),
 ];
 
@@ -105,7 +105,8 @@ pub struct Features {
     rows: u64,
     /// The rows whose time of day had a known pattern.
     known_rows: f64,
-    last: f64,
+    /// The last two readings.
+    last: [f64; 2],
     /// Over 4, 16, 64, 256 and 1,024 rows.
     means: [f64; 5],
     /// Over 4, 16 and 64 rows.
@@ -113,7 +114,9 @@ pub struct Features {
     /// Each over 16 and 64 rows.
     weekly: [f64; 2],
     steps: [f64; 2],
-    spreads: [f64; 2],
+    /// Over 64 rows: the distance from the recent mean, and the size of a step over two rows.
+    spread: f64,
+    double_steps: f64,
     /// In the long run: the mean, the size of a step, and the distances from the mean and from the daily pattern.
     mean: f64,
     step: f64,
@@ -136,10 +139,11 @@ impl Features {
         let step = readings.windows(2).map(|pair| (pair[1] - pair[0]).abs()).sum::<f64>() / count;
         let baseline = Baseline { spread, past: [(mean, spread); 16] };
         Features {
-            last: readings[0],
+            last: [readings[0]; 2],
             means: [mean; 5],
             steps: [step; 2],
-            spreads: [spread; 2],
+            spread,
+            double_steps: step,
             predictor: Predictor::with_error(step),
             mean,
             step,
@@ -159,7 +163,8 @@ impl Features {
         self.rows += 1;
         // The starting values count as 32 rows.
         let weight = larger(1.0 / (self.rows as f64 + 32.0), 1.0 / LONG_RUN);
-        let last = std::mem::replace(&mut self.last, clipped);
+        let [last, before_last] = self.last;
+        self.last = [clipped, last];
         let step = (clipped - last).abs();
         self.step += (step - self.step) * weight;
         self.smallest_step = smaller(self.smallest_step, if step > 0.0 { step } else { f64::INFINITY });
@@ -198,33 +203,18 @@ impl Features {
 
         let weekly = self.season.weekly_difference(clipped);
         self.knows_last_week |= weekly.is_some();
-        let [[w16, r16, s16], [w64, r64, s64]] = [0, 1].map(|at| {
-            let width = widths[at + 1];
-            let steps = smooth(&mut self.steps[at], step, width) + least;
-            let spread = smooth(&mut self.spreads[at], distances[0], width) + least;
-            [smooth(&mut self.weekly[at], weekly.unwrap_or(0.0), width), steps.sqrt().sqrt(), steps / spread]
+        let [[w16, steps16], [w64, steps64]] = [0, 1].map(|at| {
+            let steps = smooth(&mut self.steps[at], step, widths[at + 1]) + least;
+            [smooth(&mut self.weekly[at], weekly.unwrap_or(0.0), widths[at + 1]), steps]
         });
+        let [r16, r64] = [steps16, steps64].map(|steps| steps.sqrt().sqrt());
+        let smoothness = steps64 / (smooth(&mut self.spread, distances[0], 64.0) + least);
+        let double_steps = smooth(&mut self.double_steps, (clipped - before_last).abs(), 64.0) + least;
+        let zigzag = steps64 / (steps64 + double_steps);
+        let e16 = e16.sqrt().sqrt();
         [
-            reading,
-            c1,
-            e1,
-            d1,
-            m4,
-            c4,
-            d4,
-            m16,
-            c16,
-            d16,
-            w16,
-            r16,
-            s16,
-            e16.sqrt().sqrt(),
-            m64,
-            d64,
-            w64,
-            r64,
-            s64,
-            m256,
+            reading, c1, e1, d1, m4, c4, d4, m16, c16, d16, w16, r16, e16, m64, d64, w64, r64, smoothness,
+            zigzag, m256,
         ]
     }
 
@@ -254,7 +244,7 @@ impl Features {
             Kind::Level | Kind::Weekly => self.step / WHITE_STEP,
             Kind::Contrast | Kind::Error | Kind::Daily => 0.5 / WHITE_DISTANCE,
             Kind::Roughness | Kind::ErrorSize => 0.15 * mean,
-            Kind::Shape => 0.3 * mean,
+            Kind::Shape => 0.4 * mean,
         };
         let reach = sigmas * sigma / width.sqrt();
         if kind != Kind::Level {

@@ -57,7 +57,7 @@ impl Peaks {
         if block.lowest > rule.mean {
             self.open = Some(open);
             self.has_open_passed |= block.has_passed;
-            open_limit = (open - rule.mean) * if self.has_open_passed { WORSENING } else { rule.margin };
+            open_limit = (open - rule.mean) * if self.has_open_passed { WORSENING } else { 1.0 };
         } else {
             self.has_open_passed = false;
             self.keep(Peak { value: open, row: block.row }, open - rule.mean, &mut heights);
