@@ -59,7 +59,7 @@ fn a_sink_cannot_overwrite_a_source_by_another_name() {
 }
 
 #[test]
-fn a_detector_without_a_key_is_warned_of_a_field_that_looks_like_a_devices_id() {
+fn a_detector_is_warned_of_a_missing_key_or_time() {
     let said = |source: &str, node: &str| {
         let folder = Folder::with_topology(&format!(
             "sources: {{ in: {{ file: in.csv, {source} }} }}\n\
@@ -71,6 +71,10 @@ fn a_detector_without_a_key_is_warned_of_a_field_that_looks_like_a_devices_id() 
     let detector = "use: anomaly, with: { field: x }";
     assert!(said("", detector).contains("Give the source `key: deviceId`"), "{}", said("", detector));
     assert!(said("", "use: shewhart, with: { field: x }").contains("looks like"));
+    assert!(said("key: deviceId", "use: forecast, with: { field: x }").contains("no event time"));
+    let learning =
+        |learn: &str| said("", &format!("use: multivariate, with: {{ fields: [x], learn: {learn} }}"));
+    assert!(learning("1h").contains("no event time") && !learning("400").contains("no event time"));
     let meant = format!("key: [], {detector}");
     for (source, node) in [("key: deviceId", detector), ("", &meant), ("", "use: count")] {
         assert!(!said(source, node).contains("looks like"), "{source} {node}");

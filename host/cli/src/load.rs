@@ -93,7 +93,7 @@ pub struct Loader {
     pub filled_settings: Vec<FilledSetting>,
     search_path: Vec<PathBuf>,
     included: Vec<PathBuf>,
-    /// The watched files of the last plan that had no error.
+    /// The watched files of the last topology that was checked.
     node_files: Vec<PathBuf>,
     refused: Vec<(PathBuf, Fault)>,
     /// The digest of every plugin that each file has held.
@@ -145,11 +145,9 @@ impl Loader {
             self.included.iter().filter(|file| !known.contains(file)).for_each(|file| files.add(file));
         }
         self.search_path.iter().for_each(|path| files.add(path));
+        let known = self.node_files.clone();
         let plan = parsed.and_then(|parsed| self.check(parsed));
-        if let Some(plan) = &plan {
-            let known = std::mem::replace(&mut self.node_files, plan.watched_files().cloned().collect());
-            self.node_files.iter().filter(|file| !known.contains(file)).for_each(|file| files.add(file));
-        }
+        self.node_files.iter().filter(|file| !known.contains(file)).for_each(|file| files.add(file));
         let is_refused =
             |(file, _): &&(PathBuf, u64)| self.refused.iter().any(|(refused, _)| refused == file);
         Loaded { plan, files, broken_plugins: self.digests.iter().filter(is_refused).cloned().collect() }
@@ -162,7 +160,9 @@ impl Loader {
             plugins: &plugins,
             memory_budget: None,
         };
-        let CheckedTopology { plan, diagnostics, secrets, .. } = while_compiling(|| parsed.check(&context));
+        let CheckedTopology { plan, fragment, diagnostics, secrets, .. } =
+            while_compiling(|| parsed.check(&context));
+        self.node_files = plan.iter().chain(&fragment).flat_map(|plan| plan.watched_files.clone()).collect();
         keep_secret(secrets);
         self.digests.extend(plugins.digests());
         let known = std::mem::replace(&mut self.refused, plugins.refused());

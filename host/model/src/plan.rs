@@ -28,6 +28,8 @@ pub struct Plan {
     pub parts: Vec<Part>,
     /// An outer flow comes before the flows inside it.
     pub flows: Vec<FlowUse>,
+    /// The files whose change swaps a node. A fragment also has those of the nodes that could not be planned.
+    pub watched_files: Vec<std::path::PathBuf>,
 }
 
 /// A node that stood for a flow. The parts inside it are called `name/...`.
@@ -53,15 +55,6 @@ impl Plan {
             }
             _ => false,
         })
-    }
-
-    /// The files of nodes that are to be swapped when the file changes.
-    pub fn watched_files(&self) -> impl Iterator<Item = &std::path::PathBuf> {
-        let files = self.parts.iter().flat_map(|part| match part {
-            Part::Node(node) => node.setup.files.as_slice(),
-            _ => &[],
-        });
-        files.filter(|file| file.snapshot.is_some()).map(|file| &file.path)
     }
 
     /// Whether a source is a broker, a listener, a poll or a followed file. A second run of such a plan continues

@@ -101,7 +101,7 @@ impl Detector {
 impl Model {
     fn from_first(rows: &[(Time, f64)]) -> Model {
         let mut readings: Vec<_> = rows.iter().map(|(_, reading)| *reading).collect();
-        let origin = clip_and_centre(&mut readings);
+        let origin = clip_and_centre(&mut readings, 0.1);
         let features = Features::like(&readings);
         let limits = Limits::around(features.clone().add(rows[0].0, readings[0], readings[0]));
         let mut model = Model { origin, weekly_since: None, features, limits };

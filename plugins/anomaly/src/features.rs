@@ -1,6 +1,7 @@
 //! The quantities that are watched, each worked out from the readings up to this row.
 
 use contextor_sdk::{Time, state};
+use plugin_statistics::detection::Resolution;
 
 use crate::predictor::Predictor;
 use crate::season::Season;
@@ -107,6 +108,8 @@ pub struct Features {
     known_rows: f64,
     /// The last two readings.
     last: [f64; 2],
+    /// Before it was clipped.
+    last_reading: f64,
     /// Over 4, 16, 64, 256 and 1,024 rows.
     means: [f64; 5],
     /// Over 4, 16 and 64 rows.
@@ -122,7 +125,7 @@ pub struct Features {
     step: f64,
     distance: f64,
     daily_distance: f64,
-    smallest_step: f64,
+    resolution: Resolution,
     predictor: Predictor,
     pub knows_last_week: bool,
     steadiness: Steadiness,
@@ -140,6 +143,7 @@ impl Features {
         let baseline = Baseline { spread, past: [(mean, spread); 16] };
         Features {
             last: [readings[0]; 2],
+            last_reading: readings[0],
             means: [mean; 5],
             steps: [step; 2],
             spread,
@@ -149,7 +153,6 @@ impl Features {
             step,
             distance: spread,
             daily_distance: spread,
-            smallest_step: f64::INFINITY,
             baselines: [baseline.clone(), baseline.clone(), baseline],
             ..Features::default()
         }
@@ -167,9 +170,8 @@ impl Features {
         self.last = [clipped, last];
         let step = (clipped - last).abs();
         self.step += (step - self.step) * weight;
-        self.smallest_step = smaller(self.smallest_step, if step > 0.0 { step } else { f64::INFINITY });
-        // A spread counts as at least this, so that a calm spell does not make the next ordinary step look large.
-        let least = 0.2 * self.step + 0.3 * self.resolution() + TINY;
+        self.resolution.add((reading - std::mem::replace(&mut self.last_reading, reading)).abs());
+        let least = self.least_spread();
 
         let (e1, e16) = self.predictor.add(reading - last, clipped - last, weight, 0.1 * least);
 
@@ -218,10 +220,10 @@ impl Features {
         ]
     }
 
-    /// The step of a sensor that reports in whole steps, or next to nothing.
+    /// A spread counts as at least this, so that a calm spell does not make the next ordinary step look large.
     #[inline(always)]
-    fn resolution(&self) -> f64 {
-        smaller(self.smallest_step, 3.0 * self.step)
+    fn least_spread(&self) -> f64 {
+        0.2 * self.step + 0.3 * self.resolution.get() + TINY
     }
 
     pub fn steadiness(&self) -> f64 {
@@ -246,13 +248,14 @@ impl Features {
             Kind::Roughness | Kind::ErrorSize => 0.15 * mean,
             Kind::Shape => 0.4 * mean,
         };
-        let reach = sigmas * sigma / width.sqrt();
+        // One step of the sensor's resolution is noise too.
+        let step = if matches!(kind, Kind::Level | Kind::Weekly) { 1.1 * self.resolution.get() } else { 0.0 };
+        let reach = (sigmas * sigma + step) / width.sqrt();
         if kind != Kind::Level {
             return (mean - reach, mean + reach);
         }
         // After a shift, the noise lies around the new level.
-        let (level, reach) =
-            (self.means[if width < 16.0 { 3 } else { 4 }], reach + self.resolution() / width);
+        let level = self.means[if width < 16.0 { 3 } else { 4 }];
         (smaller(mean, level) - reach, larger(mean, level) + reach)
     }
 }

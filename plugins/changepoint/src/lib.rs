@@ -75,7 +75,7 @@ impl RowPlugin for Changepoint {
         let change = filter.add(row.time(), bounded(value), segment.mean(), segment.sigma()).and_then(
             |(time, value)| {
                 segment.add(time, value);
-                segment.change(self.threshold, filter.resolution(), &filter.ahead())
+                segment.change(self.threshold, filter.resolution.get(), &filter.ahead())
             },
         );
         out.set(&self.signal, i64::from(change.is_some()));

@@ -77,21 +77,23 @@ impl Segment {
         };
         if let Some(corner) = self.shift(needed, rounding) {
             let (before, after) = self.readings.means_around(corner);
-            if self.only_scatters(before, ahead) && stays_rough(self.mean_step(), ahead) {
+            // Growing noise can pass for a shift. The rows ahead tell the two apart.
+            let (mean, variance) = mean_and_variance(ahead);
+            let scatters = |sigmas: f64| variance * sigmas * sigmas > (mean - self.origin - before).powi(2);
+            if scatters(1.0) && variance > 4.0 * self.sigma().powi(2) && stays_rough(self.mean_step(), ahead)
+            {
                 return Some(change("variance up", corner, &self.readings));
             }
-            let has_shifted = |value: &&f64| (*value - self.origin - before) * (after - before) > 0.0;
-            // Growing noise can pass for a shift, so a shift waits while the other test is close to a result.
-            let may_be_noise = self.change_of_variance(needed / 3.0, rounding).is_some_and(|corner| {
+            let grows_rough = |corner: &Corner| {
                 let (before, after) = self.steps.means_around(corner);
                 after > before && stays_rough(before, ahead)
-            });
+            };
+            let may_be_noise =
+                scatters(3.0) && self.change_of_variance(needed / 3.0, rounding).is_some_and(grows_rough);
+            let has_shifted = |value: &&f64| (*value - self.origin - before) * (after - before) > 0.0;
             if 4 * ahead.iter().filter(has_shifted).count() >= 3 * ahead.len() && !may_be_noise {
-                return Some(change(
-                    if after > before { "mean up" } else { "mean down" },
-                    corner,
-                    &self.readings,
-                ));
+                let reason = if after > before { "mean up" } else { "mean down" };
+                return Some(change(reason, corner, &self.readings));
             }
         }
         let corner = (rows as u64)
@@ -117,7 +119,7 @@ impl Segment {
         // What is left once the shift is taken out. Readings that depend on each other are fewer independent ones.
         let left = (total - explained).max(1e-12 * total).max(rounding * all.rows);
         let (before, after) = self.readings.means_around(corner);
-        let steps = 2.0 * self.steps.all.sum - (after - before).powi(2);
+        let steps = (2.0 * self.steps.all.sum - (after - before).powi(2)).max(2.0 * rounding * all.rows);
         let correlation = (1.0 - steps / (2.0 * left)).clamp(0.0, LARGEST_CORRELATION);
         let independent = all.rows * (1.0 - correlation) / (1.0 + correlation);
         (explained * independent > needed * (1.0 + FEWEST_ROWS / independent) * left).then_some(corner)
@@ -140,15 +142,11 @@ impl Segment {
         })?;
         (evidence > needed).then_some(corner)
     }
+}
 
-    /// The first rows of a much larger variance look like a shift. The rows ahead tell the two apart.
-    fn only_scatters(&self, before: f64, ahead: &[f64]) -> bool {
-        let count = ahead.len() as f64;
-        let mean = ahead.iter().sum::<f64>() / count;
-        let variance = ahead.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / count;
-        let usual = self.sum_of_squares() / self.readings.all.rows;
-        variance > 4.0 * usual && variance > (mean - self.origin - before).powi(2)
-    }
+fn mean_and_variance(values: &[f64]) -> (f64, f64) {
+    let mean = values.iter().sum::<f64>() / values.len() as f64;
+    (mean, values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / values.len() as f64)
 }
 
 /// Whether most of the steps ahead are larger than usual. A spike makes only two so.

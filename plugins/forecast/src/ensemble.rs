@@ -72,6 +72,9 @@ pub struct Ensemble {
     /// The usual time between readings.
     interval: f64,
     odd_rows: u32,
+    /// The last reading that was learnt from, and the smallest step between such readings. One such step is never odd.
+    last: f64,
+    smallest_step: Option<f64>,
     best: usize,
     /// One for each pace, and once the season is known, one more for each pace that allows for it.
     members: Vec<Member>,
@@ -93,7 +96,7 @@ impl Ensemble {
     /// The rows are in order of time, and span some. The estimate is for the last.
     pub fn from_first(rows: &[(Time, f64)], period: f64, ahead: Option<f64>) -> (Ensemble, Estimate) {
         let mut values: Vec<_> = rows.iter().map(|(_, reading)| *reading).collect();
-        let (start, origin) = (rows[0].0, clip_and_centre(&mut values));
+        let (start, origin) = (rows[0].0, clip_and_centre(&mut values, 0.1));
         let interval = (rows[rows.len() - 1].0 - start).seconds() / (rows.len() - 1) as f64;
         let members =
             vec![Member { filter: Filter::start(values[0], interval), ..Member::default() }; PACES.len()];
@@ -101,6 +104,7 @@ impl Ensemble {
         // The second reading only fixes the trend, so its error is not counted.
         let mut it =
             Ensemble { start, origin, rows: 1.0, errors: -1.0, interval, members, season, ..Self::default() };
+        it.last = values[0];
         it.season.add(0.0, values[0]);
         let estimates =
             rows.iter().zip(values).skip(1).map(|((time, _), value)| it.add(*time, origin + value, ahead));
@@ -145,11 +149,13 @@ impl Ensemble {
         let best = self.members[self.best];
         let error = values[self.best / PACES.len()] - best.filter.level;
         // Rounding errors alone are no reason to call a reading odd.
-        let usual = (best.next[1] * best.filter.variance()).max((1e-9 * values[0]).powi(2));
-        let most = ODD_SIGMAS * ODD_SIGMAS * usual;
+        let usual = (best.next[1] * best.filter.variance()).max((1e-9 * best.filter.level).powi(2));
+        let most = (ODD_SIGMAS * ODD_SIGMAS * usual).max((1.5 * self.smallest_step.unwrap_or(0.0)).powi(2));
         self.odd_rows = if self.rows > FEWEST_ROWS && error * error > most { self.odd_rows + 1 } else { 0 };
-        // If even a new level does not fit, the readings have become wilder, and the filters must learn that.
-        let is_odd = (1..=ODD_ROWS).contains(&self.odd_rows);
+        // A second jump may be the way back. If that does not fit either, the readings have become wilder, and the
+        // filters must learn that.
+        let is_odd = (1..=2 * ODD_ROWS).contains(&self.odd_rows);
+        let jumps = is_odd && self.odd_rows.is_multiple_of(ODD_ROWS);
         self.errors += 1.0;
         let weight = weight_of(self.errors, ERROR_ROWS);
         for (at, member) in self.members.iter_mut().enumerate() {
@@ -158,14 +164,18 @@ impl Ensemble {
             average(&mut member.next, square, member.filter.variance(), weight);
             if !is_odd {
                 member.filter.correct(error);
-            } else if self.odd_rows == ODD_ROWS {
+            } else if jumps {
                 member.filter.jump(error);
             }
         }
         if !is_odd {
             self.range = (self.range.0.min(values[0]), self.range.1.max(values[0]));
         }
-        if self.odd_rows == ODD_ROWS {
+        if (jumps || !is_odd) && values[0] != self.last {
+            let step = (values[0] - std::mem::replace(&mut self.last, values[0])).abs();
+            self.smallest_step = Some(self.smallest_step.map_or(step, |smallest| smallest.min(step)));
+        }
+        if jumps {
             self.pending.clear();
         } else if !is_odd {
             self.check_pending(values);

@@ -16,6 +16,10 @@ const LEVERAGE: f64 = 150.0;
 const HYSTERESIS: f64 = 0.75;
 /// A field is named beside the most abnormal one if its ratio is at least this share of that one's.
 const BLAME: f64 = 0.8;
+/// This share of the learning rows is taken to be sound. A row is left out if one of its residuals is so many times
+/// as large as any of theirs.
+const BULK: f64 = 0.97;
+const OUTLIER: f64 = 4.0;
 const MOST_CAUSES: usize = 3;
 
 #[state]
@@ -44,7 +48,7 @@ fn mean_of(values: impl Iterator<Item = f64>) -> f64 {
 impl Sensor {
     /// Leaves the column in sigmas from its mean, or all 0 if the field can say nothing about the others.
     fn fit(column: &mut [f64]) -> Sensor {
-        let median = clip_and_centre(column);
+        let median = clip_and_centre(column, 1.0 - BULK);
         let mean = mean_of(column.iter().copied());
         let sigma = mean_of(column.iter().map(|value| (value - mean).powi(2))).sqrt();
         let is_known = column.iter().filter(|value| !value.is_nan()).count() >= FEWEST_VALUES;
@@ -90,6 +94,24 @@ fn filled_rows(columns: &[Vec<f64>]) -> Vec<Vec<f64>> {
     rows
 }
 
+/// One wrong reading would make its field's relations look loose, even if it lies within the field's own range.
+fn leave_out_outliers(columns: &mut [Vec<f64>]) {
+    let mut standard = columns.to_vec();
+    standard.iter_mut().for_each(|column| _ = Sensor::fit(column));
+    let rows = filled_rows(&standard);
+    let relations = Relations::fit(&rows);
+    for field in 0..columns.len() {
+        let sizes: Vec<_> = rows.iter().map(|row| relations.residual(field, row).abs()).collect();
+        let mut sorted: Vec<_> =
+            (0..rows.len()).filter(|at| !standard[field][*at].is_nan()).map(|at| sizes[at]).collect();
+        sorted.sort_unstable_by(f64::total_cmp);
+        let bulk = sorted[(BULK * sorted.len() as f64) as usize];
+        for at in (0..rows.len()).filter(|at| sizes[*at] > OUTLIER * bulk) {
+            columns.iter_mut().for_each(|column| column[at] = f64::NAN);
+        }
+    }
+}
+
 /// Returns the relations, and a chart for each field that the others predict well.
 fn fit_residuals(columns: &[Vec<f64>]) -> (Relations, Vec<Option<Chart>>) {
     let rows = filled_rows(columns);
@@ -114,6 +136,7 @@ fn fit_residuals(columns: &[Vec<f64>]) -> (Relations, Vec<Option<Chart>>) {
 impl Model {
     /// Takes each field's readings, with NaN for a null.
     pub fn fit(mut columns: Vec<Vec<f64>>) -> Model {
+        leave_out_outliers(&mut columns);
         let mut sensors: Vec<_> = columns.iter_mut().map(|column| Sensor::fit(column)).collect();
         // A field that fits no other would only add its noise and its wandering to their residuals.
         let (relations, charts) = loop {

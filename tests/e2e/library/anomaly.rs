@@ -56,7 +56,8 @@ fn a_working_day_that_looks_like_a_sunday_breaks_the_weekly_pattern() {
 fn an_absurd_reading_hides_nothing_and_a_rare_spike_is_found_each_time() {
     let spikes = [2000, 2700, 3500, 4300, 5000];
     let mut series = Noise(3).series(6000, |row, noise| noise + 10.0 * f64::from(spikes.contains(&row)));
-    (series[0], series[1500], series[1700]) = (-9999.0, f64::MAX, f64::NAN);
+    series[..8].fill(-9999.0);
+    (series[1500], series[1700]) = (f64::MAX, f64::NAN);
     let rows = &rows_by_key(&folder_of_x(NODE, 60, &[("a", series)]))["a"];
     let found: Vec<_> = signals(rows, "anomaly").into_iter().map(|(at, _)| at).collect();
     assert_eq!(found, [&[1500][..], &spikes].concat());
@@ -69,6 +70,7 @@ fn steady_noise_gives_under_one_signal_in_20_000_rows() {
     let keys = [
         ("normal", noise.series(rows, |_, noise| noise)),
         ("rounded", noise.series(rows, |_, noise| (noise / 2.0).round())),
+        ("flickering", noise.series(rows, |_, noise| (noise / 5.0).round())),
         ("correlated", noise.correlated(rows)),
         ("daily", noise.series(rows, |row, noise| 10.0 * wave(row, 288) + noise)),
         ("shifts", noise.series(rows, |row, noise| 20.0 * during(row % 288, 96..216) + noise)),

@@ -27,6 +27,14 @@ fn a_lasting_change_is_found_once_with_its_start() {
 }
 
 #[test]
+fn every_step_of_a_clean_setpoint_is_found() {
+    let series = Noise(3).series(4000, |row, _| 10.0 * during(row % 400, 200..400));
+    let rows = &rows_by_key(&folder_of_x(NODE, 1, &[("a", series)]))["a"];
+    let reasons: Vec<_> = signals(rows, "changepoint").into_iter().map(|(_, reason)| reason).collect();
+    assert_eq!(reasons, ["mean up", "mean down"].repeat(10)[..19]);
+}
+
+#[test]
 fn noise_and_short_spikes_are_no_change() {
     let (mut noise, rows) = (Noise(2), 20_000);
     let keys = [

@@ -47,3 +47,22 @@ fn the_time_to_a_limit_allows_for_refills_and_seasons() {
     assert!(rows["steady"][2900]["forecast_time_to_limit"].is_null());
     assert_eq!(arrival("beyond", 2900), 2900.0);
 }
+
+#[test]
+fn whole_numbers_have_a_trend_and_short_glitches_leave_no_trace() {
+    let mut noise = Noise(3);
+    let mut glitched = |rows: usize, value: f64| {
+        let mut series = noise.series(3000, |row, noise| row as f64 / 50.0 + noise / 10.0);
+        series[2500..][..rows].fill(value);
+        series
+    };
+    let stairs = (0..3000).map(|row| (f64::from(row) / 50.0).floor()).collect();
+    let keys = [("stairs", stairs), ("one", glitched(1, 9.9e37)), ("three", glitched(3, -9999.0))];
+    let folder = folder_of_x("use: forecast, with: { field: x, ahead: 6h, limit: 100, per: 5m }", 300, &keys);
+    for (key, rows) in rows_by_key(&folder) {
+        let (row, reading) = (&rows[2600], rows[2672]["x"].as_f64().unwrap());
+        let interval = number(row, "_low")..number(row, "_high");
+        assert!(interval.contains(&reading) && interval.end - interval.start < 3.0, "{key}: {row}");
+        assert!((number(row, "_time_to_limit") - 2400.0).abs() < 150.0, "{key}: {row}");
+    }
+}

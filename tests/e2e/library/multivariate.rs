@@ -44,9 +44,11 @@ fn alarms(rows: &[Value]) -> Vec<usize> {
 fn a_fault_is_abnormal_while_it_lasts_and_its_field_is_blamed() {
     let (mut noise, mut gaps) = (Noise(9), with_fault(2, |_, value| value + 2.0));
     gaps.iter_mut().flatten().filter(|_| noise.uniform() < 0.15).for_each(|value| *value = f64::NAN);
+    // It stays within its own range, but no longer fits the others. One reading in learning is wrong too.
+    let mut misfit = with_fault(0, |_, value| (value + 1.5).min(4.0));
+    misfit[0][100] = -20.0;
     let keys = [
-        // It stays within its own range, but no longer fits the others.
-        ("a", with_fault(0, |_, value| (value + 1.5).min(4.0))),
+        ("a", misfit),
         ("b", with_fault(1, |_, value| value + 500.0)),
         ("c", gaps),
         ("own", with_fault(3, |_, value| value * 6.0)),

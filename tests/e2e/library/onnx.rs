@@ -151,6 +151,14 @@ fn a_new_file_is_swapped_in_and_a_bad_one_costs_only_an_error() {
     run.await_said("changed `scored`");
     run.send(FIRST_READING);
     assert!(is_from_model(&run.row(), 1));
+
+    // A file that is named before it exists.
+    folder.write("topology.yaml", topology.replace("model.onnx", "next.onnx"));
+    run.await_said("the old version runs on");
+    folder.write("next.onnx", fixture("models/mlp_identity.onnx"));
+    run.await_said("changed `scored`");
+    run.send(FIRST_READING);
+    assert!(is_from_model(&run.row(), 0));
     run.finish().succeeded();
 }
 

@@ -153,7 +153,7 @@ impl PluginWatcher {
     fn changed_node_files(&mut self, host: &Host) -> Vec<PathBuf> {
         let mut known = std::mem::take(&mut self.node_files);
         for plan in host.topologies().iter().map(|topology| topology.plan()) {
-            for file in plan.watched_files() {
+            for file in &plan.watched_files {
                 let stamps = || known.remove(file).unwrap_or_else(|| FolderStamps::unseen(file));
                 self.node_files.entry(file.clone()).or_insert_with(stamps);
             }
@@ -184,7 +184,7 @@ impl PluginWatcher {
                 host.plan_again(|topology| {
                     changed.contains(&None)
                         || changed.contains(&Some(topology.owner.id))
-                        || topology.plan().watched_files().any(|file| files.contains(file))
+                        || topology.plan().watched_files.iter().any(|file| files.contains(file))
                 });
             }
         }

@@ -2,7 +2,7 @@
 //! error has no outputs, and its readers are checked as far as they can be without them.
 
 mod connector;
-mod device_key;
+mod detectors;
 mod edges;
 mod endpoints;
 mod formatter;

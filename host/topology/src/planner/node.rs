@@ -196,6 +196,9 @@ impl Planner<'_> {
             self.conformed(node, &span, &description.parameters, &subject, PathMode::List(self.resolver));
         for (_, file) in &conformed.files {
             self.files.protect(file.clone(), format!("which `{}` reads", part.name()));
+            if description.says(keyword::WATCHES_FILES) {
+                self.plan.watched_files.push(file.clone());
+            }
         }
         Some(ConfiguredPlugin {
             plugin,
@@ -238,6 +241,7 @@ impl Planner<'_> {
         }
 
         self.report_all(part, clock_warnings(name, &shape, settings.retention, timing));
+        self.check_time(part, configured, &shape, timing);
         self.check_same_clock(part, &settings, &shape);
         let node_timing = self.node_timing(part, configured, &shape, &mut settings);
 

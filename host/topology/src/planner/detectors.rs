@@ -1,7 +1,9 @@
-//! Warns of a detector that would mix the readings of several devices.
+//! Warns of a detector that would mix the readings of several devices, or that lacks the time it goes by.
 
+use contextor_model::plan::Timing;
 use contextor_model::plugin::{Scope, Setup, Shape};
 use contextor_model::{Field, Kind, Problem};
+use serde_json::Value;
 
 use super::Planner;
 use super::graph::DeclaredPart;
@@ -87,7 +89,38 @@ fn looks_like_device_id(field: &Field) -> bool {
     is_named_so && matches!(field.kind, Kind::Text | Kind::Int)
 }
 
+/// Whether a parameter is a duration, as it is given or by default.
+fn has_duration(configured: &ConfiguredPlugin) -> bool {
+    let properties = configured.plugin.description().parameters["properties"].as_object();
+    properties.into_iter().flatten().any(|(name, schema)| {
+        let mut forms = schema["anyOf"].as_array().into_iter().flatten().chain([schema]);
+        configured.parameters.get(name).or(schema.get("default")).is_some_and(Value::is_string)
+            && forms.any(|form| form["format"] == "duration")
+    })
+}
+
 impl Planner<'_> {
+    /// A plugin with timers has a warning of its own.
+    pub(super) fn check_time(
+        &mut self,
+        part: &DeclaredPart,
+        configured: &ConfiguredPlugin,
+        shape: &Shape,
+        timing: Timing,
+    ) {
+        let lacks_time = timing.by_arrival && !timing.live && !shape.timers && has_duration(configured);
+        if let Some(plugin) = applies(PER_DEVICE, configured).filter(|_| lacks_time) {
+            let message = format!(
+                "{plugin} goes by time, but the rows of `{}` have no event time, and all arrive at once",
+                part.name()
+            );
+            self.report(
+                part,
+                Problem::warning(message).cure("Name the source's time field with `time`.").at(["from"]),
+            );
+        }
+    }
+
     pub(super) fn check_key(
         &mut self,
         part: &DeclaredPart,
