@@ -84,10 +84,14 @@ impl Detector {
         // A single reading that stands out is a spike, even if it also breaks a pattern.
         let spike = (0..3).find(|at| ratios[*at] > threshold);
         let at = spike.or((0..COUNT).max_by(|a, b| ratios[*a].total_cmp(&ratios[*b]))).unwrap_or_default();
+        // A change of variance disturbs the measures of shape too.
+        let is_shape = matches!(FEATURES[at].0, Kind::Shape | Kind::ErrorSize);
+        let is_rough = |at: &usize| FEATURES[*at].0 == Kind::Roughness && ratios[*at] > 0.8 * threshold;
+        let (ratio, at) = (ratios[at], (0..COUNT).find(is_rough).filter(|_| is_shape).unwrap_or(at));
         let is_up = model.limits.is_above_mean(at, values[at]);
         let either = |up, down| if is_up { up } else { down };
         match FEATURES[at] {
-            _ if ratios[at] <= threshold => stuck,
+            _ if ratio <= threshold => stuck,
             (Kind::Roughness, _) => either("more variance", "less variance"),
             (Kind::Shape | Kind::ErrorSize, _) => "change of shape",
             (Kind::Weekly, _) if model.features.has_daily_pattern() => "break in the weekly pattern",

@@ -226,6 +226,11 @@ impl Features {
         0.2 * self.step + 0.3 * self.resolution.get() + TINY
     }
 
+    /// The recent steps, as a multiple of those in the long run.
+    pub fn roughening(&self) -> f64 {
+        self.steps[1] / (self.step + TINY)
+    }
+
     pub fn steadiness(&self) -> f64 {
         self.steadiness.share()
     }

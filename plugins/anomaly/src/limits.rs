@@ -106,6 +106,10 @@ impl Limits {
     /// Learns from the full block, and begins the next.
     pub fn end_block(&mut self, features: &Features, judges_weeks: bool) {
         let steadiness = features.steadiness();
+        // While the variance is known to be high, the larger swings that come with it are no new event.
+        let is_rough =
+            |at: usize| FEATURES[at].0 == Kind::Roughness && self.histories[at].above.has_open_passed;
+        let widening = if (0..COUNT).any(is_rough) { features.roughening().max(1.0) } else { 1.0 };
         for (at, (kind, _)) in FEATURES.into_iter().enumerate() {
             if kind != Kind::Weekly || features.knows_last_week {
                 let limits = self.learn(at, features, steadiness);
@@ -115,7 +119,7 @@ impl Limits {
                     _ => true,
                 } && self.histories[at].rows > BLOCK.into();
                 [self.per_above[at], self.per_below[at]] =
-                    limits.map(|limit| if is_judged { 1.0 / (limit + TINY) } else { 0.0 });
+                    limits.map(|limit| if is_judged { 1.0 / (limit * widening + TINY) } else { 0.0 });
             }
         }
         (self.rows_in_block, self.sums, self.squares) = (0, [0.0; COUNT], [0.0; COUNT]);

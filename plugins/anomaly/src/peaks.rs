@@ -23,7 +23,7 @@ pub struct Peaks {
     ended: Vec<Peak>,
     /// The peak of the excursion that has not yet come back to the mean.
     open: Option<f64>,
-    has_open_passed: bool,
+    pub has_open_passed: bool,
 }
 
 /// What one block of rows has shown.

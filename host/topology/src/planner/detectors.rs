@@ -1,7 +1,7 @@
 //! Warns of a detector that would mix the readings of several devices, or that lacks the time it goes by.
 
-use contextor_model::plan::Timing;
 use contextor_model::plugin::{Scope, Setup, Shape};
+use contextor_model::timing::Timing;
 use contextor_model::{Field, Kind, Problem};
 use serde_json::Value;
 
