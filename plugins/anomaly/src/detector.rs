@@ -86,7 +86,7 @@ impl Detector {
         let at = spike.or((0..COUNT).max_by(|a, b| ratios[*a].total_cmp(&ratios[*b]))).unwrap_or_default();
         // A change of variance disturbs the measures of shape too.
         let is_shape = matches!(FEATURES[at].0, Kind::Shape | Kind::ErrorSize);
-        let is_rough = |at: &usize| FEATURES[*at].0 == Kind::Roughness && ratios[*at] > 0.8 * threshold;
+        let is_rough = |at: &usize| FEATURES[*at].0 == Kind::Roughness && ratios[*at] > threshold / 2.0;
         let (ratio, at) = (ratios[at], (0..COUNT).find(is_rough).filter(|_| is_shape).unwrap_or(at));
         let is_up = model.limits.is_above_mean(at, values[at]);
         let either = |up, down| if is_up { up } else { down };
