@@ -2,6 +2,8 @@
 
 use contextor_sdk::state;
 
+use crate::smoothing::larger;
+
 /// How many peaks are kept. An event that has happened this often is usual.
 const KEPT: usize = 12;
 /// An event is also usual if it comes more often than once in so many rows.
@@ -50,7 +52,7 @@ impl Peaks {
         let mut heights = [0.0; KEPT];
         for (height, peak) in heights.iter_mut().zip(&self.ended) {
             let age = (block.row - peak.row) as f64 / MEMORY;
-            *height = (peak.value - rule.mean).max(0.0) * (1.0 - age * age * age).max(0.0);
+            *height = larger(peak.value - rule.mean, 0.0) * larger(1.0 - age * age * age, 0.0);
         }
         let open = self.open.take().map_or(block.highest, |open| open.max(block.highest));
         let mut open_limit = 0.0;
@@ -62,15 +64,20 @@ impl Peaks {
             self.has_open_passed = false;
             self.keep(Peak { value: open, row: block.row }, open - rule.mean, &mut heights);
         }
-        heights.sort_unstable_by(f64::total_cmp);
-        let rank = (block.row / USUAL_INTERVAL).clamp(2, KEPT as u64) as usize;
-        let mut usual = heights[KEPT - rank].max(rule.usual);
-        for height in heights {
-            if height <= rule.gap * usual {
-                usual = usual.max(height);
+        let largest = heights.into_iter().fold(0.0, larger);
+        let mut usual = larger(rule.usual, largest);
+        // Mostly no peak can be an outlier, and the sorting is spared.
+        if largest > rule.gap * rule.usual {
+            heights.sort_unstable_by(f64::total_cmp);
+            let rank = (block.row / USUAL_INTERVAL).clamp(2, KEPT as u64) as usize;
+            usual = heights[KEPT - rank].max(rule.usual);
+            for height in heights {
+                if height <= rule.gap * usual {
+                    usual = usual.max(height);
+                }
             }
         }
-        (rule.margin * heights[KEPT - 1]).min(rule.gap * usual).max(open_limit)
+        (rule.margin * largest).min(rule.gap * usual).max(open_limit)
     }
 
     fn keep(&mut self, peak: Peak, height: f64, heights: &mut [f64; KEPT]) {

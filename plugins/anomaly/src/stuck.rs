@@ -3,6 +3,7 @@
 use contextor_sdk::state;
 
 use crate::peaks::MEMORY;
+use crate::smoothing::{larger, smaller};
 
 /// A run must be less likely than e to the minus this, if each repeat came by chance.
 const SURPRISE: f64 = 18.0;
@@ -27,7 +28,7 @@ impl Stuck {
     #[inline]
     pub fn add(&mut self, value: f64, is_learning: bool) -> f64 {
         if self.last.replace(value) != Some(value) {
-            self.longest = (self.longest * (1.0 - 1.0 / MEMORY)).max(self.run.min(self.limit));
+            self.longest = larger(self.longest * (1.0 - 1.0 / MEMORY), smaller(self.run, self.limit));
             self.run = 0.0;
         } else {
             if self.run == 0.0 {
@@ -40,7 +41,7 @@ impl Stuck {
             self.rows += 1.0;
             self.repeats += f64::from(self.run > 0.0);
         }
-        ratio.min(LARGEST_RATIO)
+        smaller(ratio, LARGEST_RATIO)
     }
 
     fn next_limit(&self) -> f64 {
