@@ -100,10 +100,10 @@ fn leave_out_outliers(columns: &mut [Vec<f64>]) {
     standard.iter_mut().for_each(|column| _ = Sensor::fit(column));
     let rows = filled_rows(&standard);
     let relations = Relations::fit(&rows);
-    for field in 0..columns.len() {
+    for (field, column) in standard.iter().enumerate() {
         let sizes: Vec<_> = rows.iter().map(|row| relations.residual(field, row).abs()).collect();
         let mut sorted: Vec<_> =
-            (0..rows.len()).filter(|at| !standard[field][*at].is_nan()).map(|at| sizes[at]).collect();
+            (0..rows.len()).filter(|at| !column[*at].is_nan()).map(|at| sizes[at]).collect();
         sorted.sort_unstable_by(f64::total_cmp);
         let bulk = sorted[(BULK * sorted.len() as f64) as usize];
         for at in (0..rows.len()).filter(|at| sizes[*at] > OUTLIER * bulk) {
