@@ -3,7 +3,7 @@
 mod changes;
 mod failures;
 mod feeds;
-mod pool;
+pub mod pool;
 mod refusals;
 mod sizes;
 
@@ -16,7 +16,7 @@ use crate::kafka::Topic;
 
 const KEYS: i64 = 20;
 
-const QUICK: [&str; 3] = [
+pub const QUICK: [&str; 3] = [
     "--checkpoint-every=100ms",
     "--cluster-property=session.timeout.ms=3000",
     "--cluster-property=heartbeat.interval.ms=300",

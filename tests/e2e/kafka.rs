@@ -1,5 +1,6 @@
 //! Kafka, with kcat at the other end.
 
+mod empty_broker_list;
 mod exactly_once;
 mod settings;
 mod sink;

@@ -10,7 +10,7 @@ from failure import Failure
 # Each is a key and a version.
 LIST_OFFSETS, METADATA, CREATE_TOPICS = (2, 1), (3, 4), (19, 2)
 DELETE_TOPICS, DELETE_RECORDS, CREATE_PARTITIONS = (20, 1), (21, 0), (37, 0)
-CREATE_ACLS, DELETE_ACLS = (30, 1), (31, 1)
+CREATE_ACLS, DELETE_ACLS, UNREGISTER_BROKER = (30, 1), (31, 1), (64, 0)
 TIMEOUT = struct.pack(">i", 30_000)
 
 RESOURCES = {"topic": 2, "group": 3, "transaction": 5}
@@ -91,6 +91,15 @@ def permit(connection: socket.socket, request: tuple[int, int], user: str, *rule
     _throttle, _count = reply.number(4), reply.number(4)
     if error := reply.number(2):
         raise Failure(f"Kafka refused the rule with error {error}: {reply.string()}")
+
+
+def unregister(connection: socket.socket, node: int) -> None:
+    """Takes a broker off the cluster's list until it restarts. Meanwhile it goes on answering."""
+    no_tagged_fields = b"\0"
+    reply = ask(connection, UNREGISTER_BROKER, no_tagged_fields + struct.pack(">i", node) + no_tagged_fields)
+    _tagged_fields, _throttle = reply.number(1), reply.number(4)
+    if error := reply.number(2):
+        raise Failure(f"Kafka refused to unregister broker {node} with error {error}")
 
 
 def partition_counts(connection: socket.socket) -> dict[str, int] | None:

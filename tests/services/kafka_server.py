@@ -120,6 +120,10 @@ broker.heartbeat.interval.ms=250
                 with self.connect(self.port) as connection:
                     kafka_requests.delete_topic(connection, name)
                     self.wait_until(lambda: not kafka_requests.leads(connection, {name: 1}), f"drop {name}")
+            case ["unregister"]:
+                with self.connect(self.port) as connection:
+                    kafka_requests.unregister(connection, 1)
+                    self.wait_until(lambda: kafka_requests.partition_counts(connection) is None, "unregister")
             case _:
                 return super().obey(command)
         return None

@@ -9,13 +9,13 @@ use super::{KEYS, QUICK, await_counted, await_rows, between, publish};
 use crate::harness::{Client, Outcome, Server, Service, wait_until};
 use crate::kafka::Topic;
 
-fn server(kafka: &Service) -> Server {
+pub fn server(kafka: &Service) -> Server {
     Server::start(&[&["--cluster", &kafka.address, "--partitions=4"], &QUICK[..]].concat())
 }
 
 /// Waits until every partition runs without lag, on so many servers, and gives their ports.
 #[track_caller]
-fn await_spread(client: &Client, path: &str, servers: usize) -> BTreeSet<u16> {
+pub fn await_spread(client: &Client, path: &str, servers: usize) -> BTreeSet<u16> {
     let mut ports = BTreeSet::new();
     wait_until(&format!("{path} runs on {servers}"), || {
         let answer = client.raw(&format!("GET /api/topologies/{path}"), b"");

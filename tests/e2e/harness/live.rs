@@ -142,6 +142,11 @@ impl Drop for Live {
     fn drop(&mut self) {
         self.child.kill().ok();
         self.child.wait().ok();
+        // A test that waited in vain for something outside the run would not show why the run did nothing.
+        if thread::panicking() {
+            let rest: Vec<_> = self.said.try_iter().collect();
+            eprintln!("A run had said:\n{}{}", self.stderr, rest.join("\n"));
+        }
     }
 }
 

@@ -104,7 +104,7 @@ impl Service {
         self.order(&format!("topic {name} {partitions} {}", configs.join(" ")));
     }
 
-    /// Kafka also takes `grow TOPIC PARTITIONS`, `trim TOPIC OFFSET` and `delete TOPIC`.
+    /// Kafka also takes `grow TOPIC PARTITIONS`, `trim TOPIC OFFSET`, `delete TOPIC` and `unregister`.
     #[track_caller]
     pub fn order(&self, command: &str) {
         self.ask(command);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use contextor_connectors::kafka::client::{
     BrokerConfig, BrokerQueries, ClientError, ConnectionMonitor, ErrorListener, MAX_TIMEOUT, RESERVED_PREFIX,
-    TopicPartition, creation_failed, describe_code, partition_list,
+    TopicPartition, Watchdog, creation_failed, describe_code, partition_list,
 };
 use contextor_model::connector::{Connection, Error, Link};
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
@@ -35,13 +35,8 @@ pub struct TopicAdmin {
 
 impl TopicAdmin {
     pub(crate) fn new(brokers: &BrokerConfig, link: Link, token: &CancellationToken) -> Result<Self, Error> {
-        let (monitor, mut reading) = (ConnectionMonitor::new(link, &brokers.servers), brokers.client.clone());
-        // librdkafka requires a group id even for manual assignment, where it never uses the group.
-        reading
-            .set("group.id", format!("{RESERVED_PREFIX}_reader"))
-            .set("enable.partition.eof", "true")
-            .set("fetch.wait.max.ms", "10");
-        let consumer = reading.create_with_context(monitor.listener.clone()).map_err(creation_failed)?;
+        let monitor = ConnectionMonitor::new(link, &brokers.servers);
+        let consumer = new_consumer(&brokers.client, &monitor.listener)?;
         Ok(TopicAdmin { config: brokers.client.clone(), consumer, monitor, token: token.clone() })
     }
 
@@ -49,8 +44,12 @@ impl TopicAdmin {
         &mut self,
         mut attempt: impl FnMut(&BrokerQueries<ErrorListener>) -> Result<T, ClientError>,
     ) -> Result<T, Error> {
-        let consumer = &self.consumer;
+        let (consumer, listener) = (&mut self.consumer, self.monitor.listener.clone());
+        let mut watchdog = Watchdog::new(&self.config);
         let answer = self.token.retry(&mut self.monitor, |timeout| {
+            if watchdog.is_stranded(consumer.client(), None) {
+                *consumer = new_consumer(&self.config, &listener).map_err(ClientError::Fatal)?;
+            }
             // The reason for a failure reaches the error listener only while the consumer is polled.
             attempt(&BrokerQueries { consumer, timeout }).inspect_err(|_| {
                 consumer.unassign().ok();
@@ -139,6 +138,19 @@ impl TopicAdmin {
             Err(ClientError::Timeout)
         })
     }
+}
+
+fn new_consumer(
+    config: &ClientConfig,
+    listener: &ErrorListener,
+) -> Result<BaseConsumer<ErrorListener>, Error> {
+    let mut config = config.clone();
+    // librdkafka requires a group id even for manual assignment, where it never uses the group.
+    config
+        .set("group.id", format!("{RESERVED_PREFIX}_reader"))
+        .set("enable.partition.eof", "true")
+        .set("fetch.wait.max.ms", "10");
+    config.create_with_context(listener.clone()).map_err(creation_failed)
 }
 
 fn administer<T>(

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use contextor_connectors::kafka::client::{ClientError, ErrorListener, creation_failed};
+use contextor_connectors::kafka::client::{ClientError, ErrorListener, Watchdog, creation_failed};
 use contextor_model::connector::Error;
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
@@ -59,6 +59,19 @@ impl KafkaCoordination {
         &self,
         topic: &str,
         token: &CancellationToken,
+        mut on_rebalance: impl FnMut(RebalanceEvent) + Send,
+    ) -> Result<(), Error> {
+        while !token.is_cancelled() {
+            self.take_part(topic, token, &mut on_rebalance)?;
+        }
+        Ok(())
+    }
+
+    /// Is a member of the group until cancellation, or until the consumer must be replaced.
+    fn take_part(
+        &self,
+        topic: &str,
+        token: &CancellationToken,
         on_rebalance: impl FnMut(RebalanceEvent) + Send,
     ) -> Result<(), Error> {
         let mut config = self.consumer.client.clone();
@@ -69,7 +82,12 @@ impl KafkaCoordination {
             .map_err(creation_failed)?;
         let refused = |reason| Error::Refused(format!("cannot join group `{topic}`: {reason}"));
         let mut outcome = consumer.subscribe(&[topic]).map_err(|error| refused(error.to_string()));
+        let mut watchdog = Watchdog::new(&config);
         while outcome.is_ok() && !token.is_cancelled() {
+            if watchdog.is_stranded(consumer.client(), Some(topic)) {
+                // Closing the consumer revokes the partitions that it still has.
+                return Ok(());
+            }
             match consumer.poll(Duration::from_millis(100)) {
                 Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => {
                     outcome = Err(refused(error.to_string()))

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use contextor_connectors::kafka::client::{
-    ClientError, ErrorListener, Producer, Record, TopicPartition, creation_failed, describe_code,
+    ClientError, ErrorListener, Producer, Record, TopicPartition, Watchdog, creation_failed, describe_code,
 };
 use contextor_model::connector::Error;
 use rdkafka::ClientConfig;
@@ -27,6 +27,7 @@ impl KafkaCoordination {
 pub struct BlockingProducer {
     pub(super) inner: Producer,
     token: CancellationToken,
+    watchdog: Watchdog,
     /// Why the producer has failed, if a new one may succeed.
     pub retriable_failure: Option<String>,
     pub(super) has_sent_too_much: bool,
@@ -39,7 +40,12 @@ impl BlockingProducer {
         token: &CancellationToken,
     ) -> Result<Self, Error> {
         let inner = Producer::new(config, listener).map_err(creation_failed)?;
-        Ok(Self { inner, token: token.clone(), retriable_failure: None, has_sent_too_much: false })
+        let (token, watchdog) = (token.clone(), Watchdog::new(config));
+        Ok(Self { inner, token, watchdog, retriable_failure: None, has_sent_too_much: false })
+    }
+
+    pub(super) fn is_stranded(&mut self) -> bool {
+        self.watchdog.is_stranded(self.inner.client.client(), None)
     }
 
     fn failure(&mut self, code: Code) -> Error {
@@ -62,7 +68,7 @@ impl BlockingProducer {
 
     /// Fails if there is no point in waiting any longer.
     fn check(&mut self) -> Result<(), Error> {
-        let is_hopeless = self.inner.has_failures() || self.token.is_overdue();
+        let is_hopeless = self.inner.has_failures() || self.token.is_overdue() || self.is_stranded();
         if is_hopeless { Err(self.failure(Code::OperationTimedOut)) } else { Ok(()) }
     }
 
@@ -87,6 +93,7 @@ impl BlockingProducer {
 
     /// Returns once the brokers have all that was sent.
     pub fn flush(&mut self) -> Result<(), Error> {
+        self.watchdog.reset();
         while !self.inner.await_reports(POLL_INTERVAL) {
             self.check()?;
         }

@@ -69,11 +69,11 @@ impl KafkaCoordination {
         let (listener, mut unfinished) = (monitor.listener.clone(), None);
         let producer = token.retry(&mut monitor, |timeout| {
             let new = || BlockingProducer::new(&config, listener.clone(), token).map_err(ClientError::Fatal);
-            let producer = unfinished.take().map_or_else(new, Ok)?;
+            let mut producer = unfinished.take().map_or_else(new, Ok)?;
             match producer.inner.client.init_transactions(timeout) {
                 Ok(()) => Ok(producer),
                 Err(KafkaError::Transaction(error)) if error.is_retriable() => {
-                    unfinished = Some(producer);
+                    unfinished = (!producer.is_stranded()).then_some(producer);
                     Err(ClientError::Timeout)
                 }
                 Err(error) => Err(error.into()),

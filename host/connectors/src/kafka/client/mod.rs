@@ -1,5 +1,5 @@
 //! A thin layer over librdkafka: checked connection settings, errors sorted by what to do about them, queries for
-//! offsets, and a producer that counts its delivery reports. Every call may block.
+//! offsets, a producer that counts its delivery reports, and a watchdog. Every call may block.
 
 mod brokers;
 mod error;
@@ -7,6 +7,7 @@ mod monitor;
 mod producer;
 mod properties;
 mod queries;
+mod watchdog;
 
 pub use self::brokers::{BrokerConfig, RESERVED_PREFIX};
 pub(super) use self::brokers::{BrokerSettings, TOPIC_RULE, invalid_topic, is_valid_topic};
@@ -15,3 +16,4 @@ pub use self::monitor::{ConnectionMonitor, ErrorListener, MAX_TIMEOUT};
 pub use self::producer::{Producer, Record};
 pub use self::properties::ClientRole;
 pub use self::queries::{BrokerQueries, TopicPartition, partition_list};
+pub use self::watchdog::Watchdog;

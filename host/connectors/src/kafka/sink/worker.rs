@@ -13,7 +13,7 @@ use super::delivery::{AttemptError, DeliveryState};
 use super::marker::MarkerTracker;
 use super::records::Rows;
 use super::topics::TopicCache;
-use crate::kafka::client::{ClientError, ConnectionMonitor, Producer};
+use crate::kafka::client::{ClientError, ConnectionMonitor, Producer, Watchdog};
 use crate::net::Backoff;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
@@ -30,6 +30,7 @@ pub struct SinkWorker {
     pub is_initialized: bool,
     transactional_id: Option<String>,
     producer: Option<Producer>,
+    watchdog: Watchdog,
     batch_bytes: usize,
     has_delivered: bool,
     is_abandoned: Arc<AtomicBool>,
@@ -50,6 +51,7 @@ impl SinkWorker {
             tracker,
             is_initialized: false,
             producer: None,
+            watchdog: Watchdog::new(&config.brokers.client),
             batch_bytes: batch_bytes.unwrap_or(1_000_000),
             has_delivered: false,
             is_abandoned,
@@ -126,6 +128,7 @@ impl SinkWorker {
     }
 
     fn up(&mut self) {
+        self.watchdog.reset();
         self.monitor.up("is connected to");
     }
 
@@ -147,7 +150,9 @@ impl SinkWorker {
         if limit < self.batch_bytes {
             (self.batch_bytes, self.producer) = (limit, None);
         }
-        if let Some(producer) = self.producer.take() {
+        if let Some(producer) = self.producer.take()
+            && (self.monitor.link.state() == Connection::Up || !self.is_stranded(&producer))
+        {
             return Ok(producer);
         }
         let mut config = self.config.brokers.client.clone();
@@ -165,6 +170,10 @@ impl SinkWorker {
     /// Shrinks the batches, for a topic whose size limit the sink has no right to read.
     pub fn halve_batches(&mut self) {
         self.batch_bytes = (self.batch_bytes / 2).max(MIN_BATCH_BYTES).min(self.batch_bytes);
+    }
+
+    fn is_stranded(&mut self, producer: &Producer) -> bool {
+        self.watchdog.is_stranded(producer.client.client(), self.config.encoder.fixed_topic.as_deref())
     }
 
     fn probe(&self, producer: &Producer) -> Result<(), ClientError> {
@@ -191,9 +200,11 @@ impl SinkWorker {
     }
 
     /// Reports the connection as down if the brokers do not answer, or have confirmed nothing for too long `since`.
+    /// Fails if the producer must be replaced.
     pub fn report_delay(&mut self, producer: &Producer, since: Instant) -> Result<(), ClientError> {
         self.check_abandoned().map_err(ClientError::Fatal)?;
         let error = match self.probe(producer) {
+            Err(error) if self.is_stranded(producer) => return Err(error),
             Err(error) => error,
             Ok(()) if since.elapsed() > MAX_CONFIRMATION_DELAY => ClientError::Retriable(
                 "it confirms nothing; a partition may lack its leader or replicas".into(),

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use contextor_model::connector::{Connection, Error};
 use contextor_model::wording::counted;
 use rdkafka::Offset;
-use rdkafka::consumer::BaseConsumer;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::commits::{OffsetCommitter, commit_or_warn};
@@ -17,8 +17,9 @@ use super::offset::{PartitionCursor, SourceOffset};
 use super::run::{POLL_INTERVAL, SourceState};
 use super::{PartitionSubset, Start, reader};
 use crate::kafka::client::{
-    BrokerQueries, ClientError, ConnectionMonitor, ErrorListener, TopicPartition, creation_failed,
+    BrokerQueries, ClientError, ConnectionMonitor, ErrorListener, TopicPartition, Watchdog, creation_failed,
 };
+use crate::kafka::spawn;
 use crate::net::Backoff;
 
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(2);
@@ -36,10 +37,15 @@ struct PartitionDiscovery<'a> {
 
 pub fn run(shared: &Arc<SourceState>, saved: SourceOffset) -> Result<(), Error> {
     let monitor = ConnectionMonitor::new(shared.link.clone(), &shared.config.brokers.servers);
-    let consumer =
-        shared.client_config().create_with_context(monitor.listener.clone()).map_err(creation_failed)?;
-    let missing_topics = BTreeSet::new();
+    let (consumer, missing_topics) = (new_consumer(shared, &monitor)?, BTreeSet::new());
     PartitionDiscovery { shared, consumer, monitor, known: saved, missing_topics, has_started: false }.run()
+}
+
+fn new_consumer(
+    shared: &SourceState,
+    monitor: &ConnectionMonitor,
+) -> Result<BaseConsumer<ErrorListener>, Error> {
+    shared.client_config().create_with_context(monitor.listener.clone()).map_err(creation_failed)
 }
 
 impl<'a> PartitionDiscovery<'a> {
@@ -48,6 +54,7 @@ impl<'a> PartitionDiscovery<'a> {
         let commits_to_group = shared.config.group.is_some() && !shared.joins_group();
         let (mut backoff, mut committer) = (Backoff::default(), OffsetCommitter::default());
         let (mut due, mut is_healthy) = (Instant::now(), false);
+        let mut watchdog = Watchdog::new(&shared.config.brokers.client);
         while !shared.has_ended.load(SeqCst) {
             let is_due = Instant::now() >= due || (is_healthy && self.monitor.has_error());
             if is_due && !shared.is_stopping.load(SeqCst) {
@@ -56,10 +63,16 @@ impl<'a> PartitionDiscovery<'a> {
                 if let Err(error) = outcome {
                     while self.consumer.poll(Duration::from_millis(1)).is_some() {}
                     self.monitor.report(error)?;
+                    if watchdog.is_stranded(self.consumer.client(), Some(&shared.config.topics[0])) {
+                        let old = std::mem::replace(&mut self.consumer, new_consumer(shared, &self.monitor)?);
+                        // Closing waits until its pending commits have timed out.
+                        spawn("kafka-close", move || drop(old))?;
+                    }
                     due = Instant::now() + backoff.next_pause().min(DISCOVERY_INTERVAL / 2);
                 } else {
                     self.monitor.clear_error();
                     backoff.reset();
+                    watchdog.reset();
                     due = Instant::now() + DISCOVERY_INTERVAL;
                 }
             }

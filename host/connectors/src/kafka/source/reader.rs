@@ -1,7 +1,7 @@
 //! A thread with one consumer, which reads its partitions into chunks.
 
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use contextor_model::connector::Error;
@@ -15,8 +15,9 @@ use super::commits::OffsetCommitter;
 use super::group::{self, Rebalance, RebalanceListener};
 use super::run::{POLL_INTERVAL, SourceState};
 use crate::kafka::client::{
-    BrokerQueries, ClientError, MAX_TIMEOUT, creation_failed, describe_code, partition_list,
+    BrokerQueries, ClientError, MAX_TIMEOUT, Watchdog, creation_failed, describe_code, partition_list,
 };
+use crate::kafka::spawn;
 use crate::net::Backoff;
 
 const MAX_CHUNKS_IN_FLIGHT: usize = 2;
@@ -26,7 +27,8 @@ const MAX_POLL_GAP: Duration = Duration::from_secs(1);
 struct PartitionReader<'a> {
     shared: &'a SourceState,
     index: usize,
-    consumer: &'a BaseConsumer<RebalanceListener>,
+    consumer: Arc<BaseConsumer<RebalanceListener>>,
+    watchdog: Watchdog,
     assignment: Assignment,
     /// Partitions that the group has assigned, and whose start offsets are not known yet.
     newly_assigned: Option<Vec<(String, i32)>>,
@@ -40,7 +42,7 @@ struct PartitionReader<'a> {
     permits: (mpsc::Sender<()>, mpsc::Receiver<()>),
 }
 
-pub fn read(shared: &SourceState, index: usize) -> Result<(), Error> {
+fn new_consumer(shared: &SourceState, index: usize) -> Result<Arc<BaseConsumer<RebalanceListener>>, Error> {
     let mut config = shared.client_config();
     config.set("enable.partition.eof", shared.config.is_bounded.to_string());
     if let Some(instance) = config.get("group.instance.id").map(|name| format!("{name}-{index}")) {
@@ -52,10 +54,15 @@ pub fn read(shared: &SourceState, index: usize) -> Result<(), Error> {
         let topics: Vec<_> = shared.config.topics.iter().map(String::as_str).collect();
         consumer.subscribe(&topics).map_err(|error| Error::Refused(error.to_string()))?;
     }
+    Ok(Arc::new(consumer))
+}
+
+pub fn read(shared: &SourceState, index: usize) -> Result<(), Error> {
     let mut reader = PartitionReader {
         shared,
         index,
-        consumer: &consumer,
+        consumer: new_consumer(shared, index)?,
+        watchdog: Watchdog::new(&shared.config.brokers.client),
         assignment: Assignment::default(),
         newly_assigned: None,
         fetching: None,
@@ -66,10 +73,10 @@ pub fn read(shared: &SourceState, index: usize) -> Result<(), Error> {
         permits: mpsc::channel(),
     };
     (0..MAX_CHUNKS_IN_FLIGHT).for_each(|_| reader.release_permit());
-    let outcome = reader.run();
+    let (outcome, consumer) = (reader.run(), &reader.consumer);
     consumer.context().is_leaving.store(true, SeqCst);
     if shared.joins_group() && outcome.is_ok() {
-        group::release_partitions(shared, &consumer, &reader.assignment.all);
+        group::release_partitions(shared, consumer, &reader.assignment.all);
     }
     consumer.unassign().ok();
     outcome
@@ -97,17 +104,32 @@ impl PartitionReader<'_> {
                     shared.reader_finished();
                     break;
                 }
+                if self.watchdog.is_stranded(self.consumer.client(), Some(&shared.config.topics[0])) {
+                    self.replace_consumer()?;
+                }
             } else if shared.joins_group() && (is_stopping || polled.elapsed() > MAX_POLL_GAP) {
                 self.stop_fetching();
                 self.consumer.poll(POLL_INTERVAL);
             }
             if shared.joins_group() && committed.elapsed() >= POLL_INTERVAL && !self.has_pending_rebalance() {
                 let offsets = group::committable_offsets(shared, &self.assignment.all);
-                committer.commit_if_due(self.consumer, &offsets);
+                committer.commit_if_due(&self.consumer, &offsets);
                 committed = Instant::now();
             }
         }
         Ok(())
+    }
+
+    /// The new consumer goes on after the messages that have been sent. In a group, it is a new member.
+    fn replace_consumer(&mut self) -> Result<(), Error> {
+        let old = std::mem::replace(&mut self.consumer, new_consumer(self.shared, self.index)?);
+        (self.fetching, self.newly_assigned) = (None, None);
+        if self.shared.joins_group() {
+            self.assignment = Assignment::default();
+        }
+        old.context().is_leaving.store(true, SeqCst);
+        // Closing waits until its pending commits have timed out.
+        spawn("kafka-close", move || _ = old.unassign())
     }
 
     fn has_pending_rebalance(&self) -> bool {
@@ -121,7 +143,7 @@ impl PartitionReader<'_> {
         match rebalance {
             Rebalance::Assigned(partitions) => self.newly_assigned = Some(partitions),
             Rebalance::Revoked => {
-                group::release_partitions(self.shared, self.consumer, &assignment.all);
+                group::release_partitions(self.shared, &self.consumer, &assignment.all);
                 self.consumer.unassign().ok();
             }
         }
@@ -146,8 +168,8 @@ impl PartitionReader<'_> {
     }
 
     fn fetch(&mut self) -> Result<(), ClientError> {
-        let (shared, queries) =
-            (self.shared, BrokerQueries { consumer: self.consumer, timeout: MAX_TIMEOUT });
+        let (shared, consumer) = (self.shared, self.consumer.clone());
+        let queries = BrokerQueries { consumer: &consumer, timeout: MAX_TIMEOUT };
         let generation = shared.generation.load(SeqCst);
         if let Some(newly_assigned) = &self.newly_assigned {
             self.assignment.all = group::resume_partitions(shared, &queries, newly_assigned)?;
@@ -177,7 +199,7 @@ impl PartitionReader<'_> {
 
     /// Waits briefly for one message, adds those that are already buffered, and sends the chunk.
     fn read_chunk(&mut self) -> Result<(), Error> {
-        let (consumer, mut wait) = (self.consumer, POLL_INTERVAL);
+        let (consumer, mut wait) = (self.consumer.clone(), POLL_INTERVAL);
         let mut chunk = KafkaChunkBuilder::new(&self.shared.config.decoder, self.shared.is_recorded);
         while let Some(polled) = consumer.poll(wait) {
             let message = match polled {
@@ -199,6 +221,7 @@ impl PartitionReader<'_> {
         }
         if self.assignment.have_moved() {
             self.has_read = true;
+            self.watchdog.reset();
         } else if self.fetching.is_some() && !self.has_pending_rebalance() {
             self.skip_transaction_markers();
         }
