@@ -262,7 +262,9 @@ impl Ensemble {
         let time_to_close =
             |gap: f64| if gap <= 0.0 { Some(0.0) } else { (speed > 0.0).then(|| gap / speed) };
         if !self.is_seasonal() {
-            return time_to_close(gap);
+            // These filters take a season's rise for a trend.
+            return time_to_close(gap)
+                .filter(|_| gap <= 0.0 || !self.season.repeats_clear_of(limit - self.origin));
         }
         // It is reached within a cycle of the moment when the season's highest point would first reach it.
         let highest = self.season.corners_after(self.now).map(|(_, value)| sign * value).fold(0.0, f64::max);

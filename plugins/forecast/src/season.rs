@@ -8,6 +8,8 @@ use plugin_statistics::detection::median;
 
 const CYCLES: usize = 7;
 const DAY: f64 = 86_400.0;
+/// A cycle repeats the one before while they differ by less than this share of that one's spread.
+const REPEAT_TOLERANCE: f64 = 0.25;
 
 #[state]
 #[derive(Copy)]
@@ -30,6 +32,10 @@ pub struct Season {
     slots: Vec<Slot>,
     /// The cycle before, and its number.
     previous: (f64, Vec<Slot>),
+    /// The least and the greatest mean in the cycle before.
+    previous_range: (f64, f64),
+    /// The width of that range without its outer twentieths, where glitches lie.
+    previous_spread: f64,
     /// Each slot's deviation from the level in earlier cycles, or NaN.
     cycles: VecDeque<Vec<f64>>,
     /// The time within the cycle at which each slot's readings were last taken.
@@ -61,6 +67,17 @@ impl Season {
         !self.points.is_empty()
     }
 
+    /// Whether this cycle has so far repeated the one before, which stayed clear of `limit`.
+    pub fn repeats_clear_of(&self, limit: f64) -> bool {
+        let (least, most) = self.previous_range;
+        let pairs = self.slots.iter().zip(&self.previous.1);
+        let mut changes =
+            pairs.map(|(now, then)| now.mean() - then.mean()).filter(|it| !it.is_nan()).peekable();
+        !(least..=most).contains(&limit)
+            && changes.peek().is_some()
+            && changes.all(|change| change.abs() < REPEAT_TOLERANCE * self.previous_spread)
+    }
+
     /// When the pattern is first known, this returns the level at `time` and the trend.
     pub fn add(&mut self, time: f64, value: f64) -> Option<Line> {
         let (cycle, was_known) = ((time / self.period).floor(), self.is_known());
@@ -75,6 +92,13 @@ impl Season {
     fn end_cycle(&mut self, now: f64) -> Option<Line> {
         let empty = vec![Slot::default(); self.slots.len()];
         let slots = std::mem::replace(&mut self.slots, empty);
+        let mut means: Vec<_> = slots.iter().filter(|slot| slot.rows > 0.0).map(Slot::mean).collect();
+        means.sort_by(f64::total_cmp);
+        if let [least, .., most] = means[..] {
+            let outer = means.len() / 20;
+            (self.previous_range, self.previous_spread) =
+                ((least, most), means[means.len() - 1 - outer] - means[outer]);
+        }
         let (number, previous) = std::mem::replace(&mut self.previous, (self.cycle, slots.clone()));
         let rises = slots.iter().zip(&previous).map(|(slot, before)| slot.mean() - before.mean());
         let trend = median_of(rises)? / ((self.cycle - number) * self.period);

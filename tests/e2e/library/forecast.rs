@@ -49,6 +49,20 @@ fn the_time_to_a_limit_allows_for_refills_and_seasons() {
 }
 
 #[test]
+fn a_rise_that_repeats_the_first_day_is_no_trend_but_a_new_one_is() {
+    let mut noise = Noise(5);
+    let keys = [
+        ("wave", noise.series(1200, |row, noise| 20.0 + 3.0 * wave(row, 288) + noise / 5.0)),
+        ("leak", noise.series(1200, |row, noise| 20.0 + row.saturating_sub(330) as f64 / 20.0 + noise / 5.0)),
+    ];
+    let rows = rows_by_key(&folder_of_x("use: forecast, with: { field: x, limit: 30, per: 5m }", 300, &keys));
+    let is_heading_there = |row: &&Value| !row["forecast_time_to_limit"].is_null();
+    assert_eq!(rows["wave"][288..].iter().find(is_heading_there), None);
+    let arrival = 450.0 + number(&rows["leak"][450], "_time_to_limit");
+    assert!((arrival - 530.0).abs() < 20.0, "{arrival}");
+}
+
+#[test]
 fn whole_numbers_have_a_trend_and_short_glitches_leave_no_trace() {
     let mut noise = Noise(3);
     let mut glitched = |rows: usize, value: f64| {
