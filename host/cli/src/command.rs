@@ -9,6 +9,7 @@ use crate::check::CheckArguments;
 use crate::client::ClientCommand;
 use crate::dead_letters::DeadLetterArguments;
 use crate::failure::Failure;
+use crate::inspect::InspectArguments;
 use crate::lab::sweep::SweepArguments;
 use crate::lab::test::TestArguments;
 use crate::plugin::PluginCommand;
@@ -18,7 +19,7 @@ use crate::run::RunArguments;
 use crate::serve::ServeArguments;
 use crate::storm_bolt::BoltArguments;
 use crate::{
-    check, client, dead_letters, import, init, lab, plugin, plugins, query, reference, run, serve,
+    check, client, dead_letters, import, init, inspect, lab, plugin, plugins, query, reference, run, serve,
     storm_bolt, terminal,
 };
 
@@ -43,6 +44,8 @@ pub enum Command {
         #[arg(value_name = "DIR", default_value = ".")]
         folder: PathBuf,
     },
+    /// Show what is in a file, a database table or a topic, and write a topology that reads it.
+    Inspect(InspectArguments),
     /// Run a topology until its input ends, or until Ctrl-C.
     Run(RunArguments),
     /// Report every problem in a topology, then show the fields on every edge.
@@ -90,6 +93,7 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
     }
     match arguments.command {
         Command::Init { folder } => init::init(&folder),
+        Command::Inspect(arguments) => inspect::inspect(&arguments),
         Command::Run(arguments) => run::run(&arguments),
         Command::Check(arguments) => check::check(&arguments),
         Command::Test(arguments) => lab::test::run(&arguments),

@@ -63,6 +63,7 @@ pub fn variables(arguments: &TopologyArguments) -> Result<Variables, Failure> {
 
 /// Reads the topology and its variables, or reports why it cannot.
 pub fn parse(arguments: &TopologyArguments) -> Result<ParsedTopology, Failure> {
+    crate::data_file::refuse(&arguments.file)?;
     read_topology(&arguments.file, &variables(arguments)?)
         .map_err(|diagnostic| diagnostics::refuse(&[*diagnostic]))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use contextor_connectors::kafka::client::RESERVED_PREFIX;
 use contextor_connectors::kafka::{self, KafkaSinkConfig, KafkaSourceConfig};
-use contextor_model::connector::Recovery;
+use contextor_model::connector::{Recovery, SinkContext};
 use contextor_model::edge::Grouping;
 use contextor_model::plan::{Part, Partitioning, Plan, SourcePlan, StreamId};
 use contextor_model::plugin::Scope;
@@ -99,8 +99,12 @@ impl StageGraph {
                         Some(KafkaSourceConfig::plan(it.settings.clone())?);
                 }
                 Part::Sink(it) if it.connector == kafka::KEY => {
+                    let input = &plan.streams[it.inputs[0]];
+                    let (fields, time) = (input.fields(), input.tables[0].time.as_deref());
+                    let key: Vec<Field> =
+                        input.key.iter().filter(|it| fields.contains(it)).cloned().collect();
                     let config =
-                        KafkaSinkConfig::plan(it.settings.clone(), plan.streams[it.inputs[0]].fields())?;
+                        KafkaSinkConfig::plan(it.settings.clone(), SinkContext { fields, key: &key, time })?;
                     graph.kafka_sinks.insert(index, Arc::new(config));
                 }
                 _ => {}

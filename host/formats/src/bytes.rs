@@ -9,6 +9,7 @@ use crate::decode::layout::{
     Binding, Framer, Head, InputColumn, Layout, LineFramer, Splitter, StreamFormat, bind_inputs,
 };
 use crate::decode::lines::lines;
+use crate::decode::raw::{RawBatch, Segment};
 use crate::descriptor::{Format, FormatDecoder, FormatEncoder, FormatSettings, Support};
 use crate::encode::RowEncoder;
 use crate::field::cell::{Cell, Form};
@@ -50,6 +51,10 @@ impl StreamFormat for Unsplit {
         Ok(Box::new(*self))
     }
 
+    fn is_raw(&self) -> bool {
+        *self == Unsplit::Bytes
+    }
+
     fn is_binary(&self) -> bool {
         *self == Unsplit::Bytes
     }
@@ -68,7 +73,7 @@ impl Layout for Unsplit {
         if *self == Unsplit::Line { Box::new(LineFramer) } else { Box::new(*self) }
     }
 
-    fn columns(&self, _: &[u8]) -> Vec<InputColumn> {
+    fn columns(&self, _: &RawBatch) -> Vec<InputColumn> {
         let (name, kind) =
             if *self == Unsplit::Bytes { ("payload", Kind::Bytes) } else { ("line", Kind::Text) };
         vec![InputColumn { kind: Some(kind), ..InputColumn::named(name) }]
@@ -108,8 +113,8 @@ impl Splitter for Unsplit {
         1
     }
 
-    fn split(&self, range: Range<usize>, grid: &mut Grid) {
-        let input = grid.input;
+    fn split(&self, segment: &Segment, grid: &mut Grid) {
+        let (input, range) = (grid.input, segment.span.clone());
         let mut add = |span: Range<usize>| {
             grid.cells.push(Cell::new(span.clone(), Form::Quoted));
             grid.end_row(span);

@@ -66,9 +66,16 @@ impl FormatSettings {
 pub struct Selection {
     pub(crate) settings: Option<Value>,
     pub extension: Option<&'static str>,
+    /// For a sink: the fields that are the rows' key, and the field that is their time.
+    pub key: Vec<String>,
+    pub time: Option<String>,
 }
 
 impl Selection {
+    pub(crate) const fn new(settings: Option<Value>, extension: Option<&'static str>) -> Self {
+        Selection { settings, extension, key: Vec::new(), time: None }
+    }
+
     /// Returns the settings, or their default if the topology gives none.
     pub fn settings<T: DeserializeOwned + Default>(&self) -> Result<T, Problem> {
         let Some(settings) = &self.settings else { return Ok(T::default()) };

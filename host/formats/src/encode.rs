@@ -2,9 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::ops::Range;
 
 use arrow_array::RecordBatch;
 use contextor_model::Field;
+use contextor_model::connector::Refusal;
 
 use crate::field::print::Values;
 
@@ -20,6 +22,11 @@ pub trait RowEncoder: Send + Sync {
     fn record(&self, columns: &[Values], row: usize, out: &mut Vec<u8>) {
         self.row(columns, row, out);
         out.push(b'\n');
+    }
+
+    /// Returns the rows that the format cannot express. For those, [`Self::row`] and [`Self::record`] append nothing.
+    fn refusals(&self, _columns: &[Values], _rows: Range<usize>) -> Vec<Refusal> {
+        Vec::new()
     }
 
     /// Whether every record ends with a line feed. After a crash, that shows where the last whole record ends.
@@ -57,6 +64,11 @@ impl Encoder {
         }
     }
 
+    /// See [`RowEncoder::refusals`]. Every sink must set these rows aside.
+    pub fn refusals(&self, columns: &[Values], rows: Range<usize>) -> Vec<Refusal> {
+        self.0.refusals(columns, rows)
+    }
+
     /// See [`RowEncoder::ends_lines`].
     pub fn ends_lines(&self) -> bool {
         self.0.ends_lines()
@@ -67,12 +79,15 @@ impl Encoder {
         self.0.fits(start)
     }
 
-    /// Appends one row's payload.
-    pub fn message(&self, columns: &[Values], row: usize, out: &mut Vec<u8>) {
+    /// Appends one row's payload, or returns why the format cannot express the row.
+    pub fn message(&self, columns: &[Values], row: usize, out: &mut Vec<u8>) -> Result<(), String> {
+        let before = out.len();
         self.0.row(columns, row, out);
+        let refusal = (out.len() == before).then(|| self.refusals(columns, row..row + 1).pop()).flatten();
+        refusal.map_or(Ok(()), |refusal| Err(refusal.reason))
     }
 
-    /// Returns one payload for each row.
+    /// Returns one payload for each row, which is empty for a row that the format cannot express.
     pub fn messages<'a>(&'a self, rows: &'a RecordBatch) -> impl Iterator<Item = Vec<u8>> + 'a {
         let columns = Values::of_batch(rows);
         (0..rows.num_rows()).map(move |row| {
@@ -95,7 +110,7 @@ pub trait WholeFileEncoder: Send + Sync {
 pub trait WholeFileWriter: Send {
     fn write(&mut self, rows: &RecordBatch) -> io::Result<()>;
 
-    /// Stores a value in the file. For exactly-once delivery, a sink stores its last commit in this way.
+    /// Stores a value in the file, before the first rows. For exactly-once delivery, a sink stores its last commit in this way.
     fn set_metadata(&mut self, key: &str, value: String);
 
     fn finish(&mut self) -> io::Result<()>;

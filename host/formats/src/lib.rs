@@ -13,20 +13,30 @@ pub mod field;
 pub mod file;
 pub mod json;
 pub mod limits;
+pub mod line_protocol;
 pub mod settings;
 
+mod annotated_csv;
+mod avro;
 mod bytes;
+mod cbor;
 mod csv;
 mod decode;
 mod descriptor;
 mod encode;
+mod lvm;
 mod message;
+mod msgpack;
 mod parquet;
+mod payloads;
+mod protobuf;
 mod registry;
 mod senml;
 mod simd;
 mod template;
 mod text;
+mod toa5;
+mod workbook;
 
 pub use self::csv::is_formula;
 pub use self::decode::typed::{TypedFormat, TypedRows};
@@ -34,6 +44,7 @@ pub use self::decode::whole_file::{OpenFile, WholeFile};
 pub use self::descriptor::{Format, FormatDecoder, FormatEncoder, FormatSettings, Selection, Support};
 pub use self::encode::{Encoder, RowEncoder, WholeFileEncoder, WholeFileWriter};
 pub use self::message::{ChunkBuilder, MessageDecoder, Transport};
+pub use self::payloads::infer_payloads;
 pub use self::registry::{SinkFormat, SourceFormat, register};
 pub use self::template::{placeholder, unknown_placeholder};
 

@@ -34,6 +34,19 @@ pub const PARQUET_BATCH_BYTES: usize = 32 * MIB;
 pub const PAGE_EXPANSION: usize = 16;
 pub const EXPANDED_PAGE_BYTES: usize = 256 * MIB;
 
+/// A gzip or Zstandard stream may unpack to `STREAM_EXPANSION` times its size, plus `EXPANDED_STREAM_BYTES`.
+pub const STREAM_EXPANSION: u64 = 500;
+pub const EXPANDED_STREAM_BYTES: u64 = 256 * MIB as u64;
+
+/// A workbook's size when unpacked, and the size of one sheet as text. A workbook is read in memory.
+pub const WORKBOOK_BYTES: usize = 512 * MIB;
+
+/// One block of an Avro file, packed or unpacked.
+pub const AVRO_BLOCK_BYTES: usize = 64 * MIB;
+
+/// A `.proto` file or a descriptor set.
+pub const SCHEMA_BYTES: usize = 4 * MIB;
+
 /// How much of the input planning may read to infer the fields.
 pub const INFERENCE_BYTES: usize = 64 * MIB;
 pub const INFERENCE_CELLS: usize = 500_000_000;

@@ -68,12 +68,13 @@ impl MessageDecoder {
         problems.extend(
             rules.refuse(|from| *from == Selector::File, "`$file` is for files, and these are messages"),
         );
-        let is_lacking = |from: &Selector| {
-            !transport.is_log
-                && matches!(from, Selector::Label(label) if !matches!(label, Label::Header(_) | Label::Time))
+        let format = format.unwrap_or(&SourceFormat::JSON).stream_format();
+        let is_lacking = |from: &Selector| match from {
+            Selector::Label(Label::Header(_) | Label::Time) => false,
+            Selector::Label(Label::Key) if format.as_ref().is_ok_and(|format| format.has_keys()) => false,
+            from => !transport.is_log && matches!(from, Selector::Label(_)),
         };
         problems.extend(rules.refuse(is_lacking, "only Kafka's messages have that"));
-        let format = format.unwrap_or(&SourceFormat::JSON).stream_format();
         let lacks_time = format.as_ref().is_ok_and(|format| !format.has_time_member());
         let has_relative_times = format.as_ref().is_ok_and(|format| format.has_relative_times());
         let finds_time = |from: &Selector| lacks_time && *from == Selector::Label(Label::Time);
@@ -83,12 +84,16 @@ impl MessageDecoder {
             Err(problem) => return Err([problems, vec![problem]].concat()),
         };
         let mut rules: Vec<Rule> = rules.declared.clone().unwrap_or_else(|| {
-            let columns = layout.columns(&[]);
+            let columns = layout.columns(&RawBatch::empty());
             columns.iter().filter_map(|column| Some(rules.inferred(&column.name, column.kind?))).collect()
         });
         if rules.is_empty() && problems.is_empty() {
             let problem = Problem::error("the fields of messages cannot be known before they arrive");
-            problems.push(problem.cure("Name them, as in `fields: { temperature: float }`."));
+            problems.push(
+                problem.cure(
+                    "Name them, as in `fields: { temperature: float }`. `contextor inspect` finds them.",
+                ),
+            );
         }
         rules.iter_mut().for_each(|rule| rule.decimal = layout.decimal().unwrap_or(Decimal::Unknown));
         match Self::new(&*layout, rules, transport.separator, has_relative_times) {
@@ -115,7 +120,7 @@ impl MessageDecoder {
         let labels = labels.chain(has_relative_times.then_some(Label::Timestamp)).collect();
         let mut decoder = Decoder::new(layout, rules)?;
         decoder.separator = separator;
-        let (decoder, is_binary) = (Arc::new(decoder), layout.is_binary());
+        let (decoder, is_binary) = (Arc::new(decoder), layout.is_binary() || layout.transcoder().is_some());
         Ok(MessageDecoder { decoder, fields, labels, is_binary, has_relative_times })
     }
 
@@ -180,9 +185,7 @@ impl ChunkBuilder<'_> {
     /// Adds a message. `label` returns a label's text, and is called only for the labels that fields are taken from.
     pub fn push(&mut self, topic: &str, mut payload: &[u8], label: impl Fn(&Label) -> Option<Vec<u8>>) {
         if !self.decoder.is_binary {
-            // C firmware often sends a string's closing zero along with it.
-            payload = payload.strip_suffix(b"\0").unwrap_or(payload);
-            payload = payload.strip_prefix("\u{feff}".as_bytes()).unwrap_or(payload);
+            payload = without_padding(payload);
         }
         if !self.decoder.labels.contains(&Label::Time) || payload.len() > RECORD_BYTES {
             return self.push_whole(topic, payload, label);
@@ -232,8 +235,15 @@ impl ChunkBuilder<'_> {
             place: same_place.unwrap_or_else(|| topic.into()),
             first_line: None,
             refusal,
+            state: None,
             labels: labels.iter().filter_map(|wanted| Some((wanted.clone(), label(wanted)?))).collect(),
         });
         raw.bytes.push(b'\n');
     }
+}
+
+/// Drops a byte order mark, and the closing zero that C firmware often sends along with a string.
+pub(crate) fn without_padding(text: &[u8]) -> &[u8] {
+    let text = text.strip_suffix(b"\0").unwrap_or(text);
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }

@@ -1,8 +1,10 @@
 //! The list of formats, and the `format` setting that selects from the list.
 
 use std::borrow::Cow;
+use std::ops::Deref;
 use std::sync::Arc;
 
+use contextor_model::connector::SinkContext;
 use contextor_model::{Field, Problem};
 use parking_lot::RwLock;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -13,7 +15,10 @@ use crate::decode::layout::StreamFormat;
 use crate::descriptor::{Format, FormatDecoder, FormatEncoder, FormatSettings, Selection, Support};
 use crate::encode::Encoder;
 use crate::settings::Setting;
-use crate::{bytes, csv, json, parquet, senml, template, text};
+use crate::{
+    annotated_csv, avro, bytes, cbor, csv, json, line_protocol, lvm, msgpack, parquet, protobuf, senml,
+    template, text, toa5, workbook,
+};
 
 /// The built-in formats, in the order in which schemas list them.
 const BUILT_IN: &[&Format] = &[
@@ -24,6 +29,15 @@ const BUILT_IN: &[&Format] = &[
     &bytes::FORMAT,
     &template::FORMAT,
     &parquet::FORMAT,
+    &workbook::FORMAT,
+    &toa5::FORMAT,
+    &lvm::FORMAT,
+    &annotated_csv::FORMAT,
+    &line_protocol::FORMAT,
+    &cbor::FORMAT,
+    &msgpack::FORMAT,
+    &protobuf::FORMAT,
+    &avro::FORMAT,
 ];
 
 static REGISTERED: RwLock<Vec<&Format>> = RwLock::new(Vec::new());
@@ -65,13 +79,13 @@ impl From<Setting<String, Map<String, Value>>> for FormatSetting {
                 (name.unwrap_or_default(), settings.filter(|settings| !settings.is_null()))
             }
         };
-        FormatSetting { name: name.into(), selection: Selection { settings, extension: None } }
+        FormatSetting { name: name.into(), selection: Selection::new(settings, None) }
     }
 }
 
 impl FormatSetting {
     const fn new(format: &Format, extension: Option<&'static str>) -> Self {
-        FormatSetting { name: Cow::Borrowed(format.name), selection: Selection { settings: None, extension } }
+        FormatSetting { name: Cow::Borrowed(format.name), selection: Selection::new(None, extension) }
     }
 
     fn of_extension<Build>(support_of: SupportOf<Build>, extension: &str) -> Option<Self> {
@@ -130,6 +144,21 @@ fn schema<Build>(support_of: SupportOf<Build>, generator: &mut SchemaGenerator) 
     ] })
 }
 
+/// A stream format with its settings checked, and its name under `format`.
+#[derive(Clone)]
+pub(crate) struct NamedFormat {
+    pub name: &'static str,
+    pub format: Arc<dyn StreamFormat>,
+}
+
+impl Deref for NamedFormat {
+    type Target = dyn StreamFormat;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.format
+    }
+}
+
 /// A source's `format` setting.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(transparent)]
@@ -142,13 +171,23 @@ impl SourceFormat {
         FormatSetting::of_extension(|format| format.source.as_ref(), extension).map(SourceFormat)
     }
 
-    /// Returns the format of a text whose file name and settings give none.
-    pub(crate) fn of_content(start: &[u8]) -> Self {
-        if json::is_start(start) { Self::JSON } else { SourceFormat(FormatSetting::new(&csv::FORMAT, None)) }
+    /// Returns the binary format that a file's first four bytes show.
+    pub(crate) fn of_magic(start: &[u8]) -> Option<NamedFormat> {
+        Self::recognizing(start, true)?.stream_format().ok()
     }
 
-    pub(crate) fn title(&self) -> &'static str {
-        self.0.title()
+    /// Returns the format of a text whose file name and settings give none.
+    pub(crate) fn of_text(start: &[u8]) -> Self {
+        Self::recognizing(start, false).unwrap_or(SourceFormat(FormatSetting::new(&csv::FORMAT, None)))
+    }
+
+    fn recognizing(start: &[u8], is_binary: bool) -> Option<Self> {
+        let mut all = BUILT_IN.iter().map(|format| SourceFormat(FormatSetting::new(format, None)));
+        all.find(|it| it.stream_format().is_ok_and(|it| it.is_binary() == is_binary && it.recognizes(start)))
+    }
+
+    pub(crate) fn name_and_title(&self) -> (&'static str, &'static str) {
+        self.0.format().map_or(("", ""), |format| (format.name, format.title))
     }
 
     pub(crate) fn decoder(&self) -> Result<FormatDecoder, Problem> {
@@ -157,9 +196,9 @@ impl SourceFormat {
     }
 
     /// Fails for a format that needs a whole file.
-    pub(crate) fn stream_format(&self) -> Result<Arc<dyn StreamFormat>, Problem> {
+    pub(crate) fn stream_format(&self) -> Result<NamedFormat, Problem> {
         match self.decoder()? {
-            FormatDecoder::Stream(format) => Ok(format),
+            FormatDecoder::Stream(format) => Ok(NamedFormat { name: self.name_and_title().0, format }),
             FormatDecoder::WholeFile(_) => Err(self.0.needs_whole_file()),
         }
     }
@@ -187,6 +226,13 @@ impl SinkFormat {
     /// Returns the format that a file's extension selects, or else CSV.
     pub fn of_extension(extension: &str) -> Self {
         FormatSetting::of_extension(|format| format.sink.as_ref(), extension).map_or(Self::CSV, SinkFormat)
+    }
+
+    /// Tells the format which fields are the rows' key and time.
+    pub fn for_rows(mut self, context: SinkContext) -> Self {
+        self.0.selection.key = context.key.iter().map(|field| field.name.clone()).collect();
+        self.0.selection.time = context.time.map(String::from);
+        self
     }
 
     /// Returns the format's title, such as `CSV`.

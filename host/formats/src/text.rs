@@ -75,8 +75,8 @@ struct SplitText {
 
 impl StreamFormat for SplitText {
     fn detect(&self, head: Head, declared: &[Rule]) -> Result<Box<dyn Layout>, Problem> {
-        let sample = Sample::new(head.whole_lines(), self.dialect.clone(), self.table.skip);
-        Ok(Box::new(Table::detect(sample, &self.table, declared)?))
+        let sample = Sample::new(head.whole_lines(), self.dialect.clone(), &self.table, declared);
+        Ok(Box::new(Table::detect(sample)?))
     }
 
     fn of_messages(&self) -> Result<Box<dyn Layout>, Problem> {

@@ -14,4 +14,4 @@ pub mod window;
 pub mod wording;
 
 pub use problem::{Problem, Severity};
-pub use schema::{Field, Kind, arrow_schema, index_of, only_time};
+pub use schema::{Field, Kind, arrow_schema, find_field, index_of, only_time};

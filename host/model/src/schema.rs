@@ -70,6 +70,16 @@ pub fn index_of(fields: &[Field], name: &str) -> Option<usize> {
     fields.iter().position(|field| field.name == name)
 }
 
+/// Finds a field as a user names it: exactly, or else as the only one that differs just in case, spacing and
+/// punctuation.
+pub fn find_field(fields: &[Field], name: &str) -> Option<usize> {
+    index_of(fields, name).or_else(|| {
+        let plain = crate::wording::plain_name(name);
+        let mut alike = (0..fields.len()).filter(|at| crate::wording::plain_name(&fields[*at].name) == plain);
+        alike.next().filter(|_| !plain.is_empty() && alike.next().is_none())
+    })
+}
+
 /// The field that says when a row was taken: the only one of type time, or else the only one that is named like a
 /// time. The error lists the candidates.
 pub fn only_time(fields: &[Field]) -> Result<&Field, Vec<&str>> {

@@ -8,7 +8,7 @@ use contextor_model::plan::{Part, Plan, SourcePlan};
 use crate::failure::Failure;
 use crate::terminal::say_error;
 
-/// Fails if a source had every row rejected or a plugin crashed on every row, or under `--strict` if any row was lost.
+/// Fails if a source had most of its rows rejected or a plugin crashed on every row, or under `--strict` if any row was lost.
 pub fn judge(plan: &Plan, meters: &[Arc<Meter>], ending: Ending, strict: bool) -> Result<(), Failure> {
     let mut verdict = Ok(());
     for (part, meter) in plan.parts.iter().zip(meters) {
@@ -17,13 +17,12 @@ pub fn judge(plan: &Plan, meters: &[Arc<Meter>], ending: Ending, strict: bool) -
         let may_hold_rows = |source: &SourcePlan| {
             source.sorts && !source.source.info().is_live && ending != Ending::InputEnded
         };
-        if matches!(part, Part::Source(source) if !may_hold_rows(source))
-            && rejected > 0
-            && rejected == meter.rows_in()
-        {
+        if matches!(part, Part::Source(source) if !may_hold_rows(source)) && rejected * 2 > meter.rows_in() {
             let cure =
                 "Compare its `fields` and `format` with the data; `contextor check` shows what was detected.";
-            say_error(format_args!("every row of source `{}` was rejected", part.name()), Some(cure));
+            let (name, is_all) = (part.name(), rejected == meter.rows_in());
+            let (share, verb) = if is_all { ("every row", "was") } else { ("most rows", "were") };
+            say_error(format_args!("{share} of source `{name}` {verb} rejected"), Some(cure));
         } else if ending == Ending::InputEnded
             && meter.rows_out(0) == 0
             && meter.crashes() >= meter.rows_in().max(1)

@@ -61,7 +61,7 @@ enum Unrouted {
 }
 
 pub fn plan(settings: Settings, context: SinkContext<'_>) -> Planned<dyn Sink> {
-    let format = settings.format.unwrap_or(SinkFormat::JSON);
+    let format = settings.format.unwrap_or(SinkFormat::JSON).for_rows(context);
     let properties = BasicProperties::default()
         .with_delivery_mode(PERSISTENT)
         .with_content_type(format.media_type(context.fields).into());

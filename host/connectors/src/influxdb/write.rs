@@ -45,7 +45,7 @@ pub struct InfluxSinkTable {
 
 impl InfluxSinkTable {
     pub fn new(measurement: Measurement, encoder: LineEncoder, duplicates: Duplicates) -> Self {
-        let is_optional = encoder.names.iter().map(|_| AtomicBool::new(false)).collect();
+        let is_optional = encoder.0.names.iter().map(|_| AtomicBool::new(false)).collect();
         InfluxSinkTable {
             measurement,
             encoder: encoder.into(),
@@ -96,7 +96,7 @@ impl SinkTable for InfluxSinkTable {
         let columns = Values::of_batch(&rows[0]);
         let times = (0..rows[0].num_rows()).map(|row| {
             let series = self.encoder.series(&columns, row);
-            match (self.encoder.time(&columns, row), self.duplicates) {
+            match (self.encoder.0.time(&columns, row), self.duplicates) {
                 (Ok(Some(time)), Duplicates::Keep) => recent.first_free(series, time),
                 (Ok(Some(time)), Duplicates::Replace) => time,
                 // The time of arrival. Rows that arrive together are told apart by their numbers.

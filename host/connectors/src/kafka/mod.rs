@@ -48,7 +48,7 @@ impl Connector for KafkaConnector {
     }
 
     fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
-        Ok(Arc::new(sink::KafkaSink::new(KafkaSinkConfig::plan(settings, context.fields)?)))
+        Ok(Arc::new(sink::KafkaSink::new(KafkaSinkConfig::plan(settings, context)?)))
     }
 }
 

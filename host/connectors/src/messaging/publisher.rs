@@ -112,12 +112,14 @@ impl Publisher {
         Publisher { encoder, requests, task }
     }
 
-    /// Returns the rows' messages, and a refusal for each row that has no valid address.
+    /// Returns the rows' messages, and a refusal for each row that has no valid address or payload.
     pub fn messages(&self, rows: &RecordBatch) -> (VecDeque<OutgoingMessage>, Vec<Refusal>) {
         let MessageEncoder { protocol, address, payload } = &*self.encoder;
         let (columns, mut messages, mut refusals) = (Values::of_batch(rows), VecDeque::new(), Vec::new());
-        for (row, payload) in payload.messages(rows).enumerate() {
-            match address.address(&columns, row, protocol.is_special) {
+        for row in 0..rows.num_rows() {
+            let (encoder, mut payload) = (payload, Vec::new());
+            let encoded = encoder.message(&columns, row, &mut payload);
+            match encoded.and_then(|()| address.address(&columns, row, protocol.is_special)) {
                 Ok(address) if address.len() <= protocol.max_address_bytes => {
                     messages.push_back(OutgoingMessage { row, address, payload: payload.into() })
                 }

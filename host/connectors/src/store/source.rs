@@ -12,7 +12,7 @@ use contextor_model::connector::{
 };
 use contextor_model::time::{MILLISECOND, SECOND, format_duration, parse_duration, timestamp};
 use contextor_model::wording::excerpt;
-use contextor_model::{Field, Kind, Problem};
+use contextor_model::{Field, Kind, Problem, find_field};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -58,7 +58,7 @@ pub fn plan_source(
     problems.extend(rules.refuse(|from| !is_column(from), "a database has only columns"));
     let planned = table.map_err(|problem| problem.at([key])).and_then(|table| {
         let (rules, file, warnings) = rules_for(&*table, rules, context, key)?;
-        let time = rules.iter().position(|rule| Some(&*rule.name) == context.time && rule.kind == Kind::Time);
+        let time = time_among(&rules, context).filter(|time| rules[*time].kind == Kind::Time);
         let is_timed = context.time.is_some() || table.own_time().is_some();
         let plan = ReadPlan { table: table.into(), rules, time, cursor, poll: None, overlap: 0, since: None };
         let plan = settings.apply(plan, is_timed).map_err(|problem| problem.at([key]))?;
@@ -68,6 +68,10 @@ pub fn plan_source(
         Ok(source) if problems.is_empty() => Ok(Arc::new(source)),
         other => Err(other.err().into_iter().chain(problems).collect()),
     }
+}
+
+fn time_among(rules: &[Rule], context: SourceContext<'_>) -> Option<usize> {
+    find_field(&rules.iter().map(Rule::field).collect::<Vec<_>>(), context.time?)
 }
 
 /// The fields' rules, the store's file, and warnings.
@@ -87,21 +91,18 @@ fn rules_for(
         // One of the topology's own sinks may be about to create the table.
         (Some(declared), Some(Err(reason))) => (declared, Some(Problem::warning(reason).at([key]))),
         (Some(declared), Some(Ok(columns))) => {
-            let time = declared.iter().position(|rule| Some(&*rule.name) == context.time);
+            let time = time_among(&declared, context);
             ColumnBinding::new(&declared, time, &columns, &info.name)?;
             (declared, None)
         }
         (None, Some(columns)) => {
-            let kind =
-                |column: &Field| if Some(&*column.name) == context.time { Kind::Time } else { column.kind };
             let columns = columns.map_err(|reason| Problem::error(reason).at([key]))?;
-            (
-                columns
-                    .iter()
-                    .map(|it| Rule { inferred: false, ..rules.inferred(&it.name, kind(it)) })
-                    .collect(),
-                None,
-            )
+            let time = context.time.and_then(|time| find_field(&columns, time));
+            let rule = |(at, Field { name, kind }): (usize, &Field)| Rule {
+                inferred: false,
+                ..rules.inferred(name, if time == Some(at) { Kind::Time } else { *kind })
+            };
+            (columns.iter().enumerate().map(rule).collect(), None)
         }
         (None, None) => {
             return Err(Problem::error(

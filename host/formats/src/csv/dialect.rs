@@ -114,8 +114,8 @@ impl Dialect for Delimited {
         if self.0 == b' ' { range.start } else { super::plain::rows(self.0, range, grid) }
     }
 
-    fn suggests_decimal_comma(&self) -> bool {
-        self.0 == b';'
+    fn delimiter(&self) -> Option<u8> {
+        Some(self.0)
     }
 
     fn framer(&self) -> Box<dyn Framer> {

@@ -88,7 +88,7 @@ impl Dialect for Unescaping {
         self.0.framer()
     }
 
-    fn suggests_decimal_comma(&self) -> bool {
-        self.0.suggests_decimal_comma()
+    fn delimiter(&self) -> Option<u8> {
+        self.0.delimiter()
     }
 }

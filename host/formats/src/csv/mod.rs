@@ -12,7 +12,7 @@ use contextor_model::Problem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::dialect::Delimited;
+pub(crate) use self::dialect::Delimited;
 use self::formula::Unescaping;
 pub use self::formula::is_formula;
 use self::write::{CsvEncoder, SinkSettings};
@@ -99,20 +99,13 @@ fn detect(
 ) -> Result<Table, Problem> {
     let text = head.whole_lines();
     // Excel's own way to name the delimiter is a first line such as `sep=;`.
-    let (hint, skip) = match text {
-        [b's', b'e', b'p', b'=', hint, b'\r' | b'\n', ..] => (Some(*hint).filter(is_delimiter), Some(1)),
-        _ => (None, None),
-    };
+    let hint = text.strip_prefix(b"sep=").and_then(|rest| rest.first().copied()).filter(is_delimiter);
     let sample =
-        |delimiter| Sample::new(text, Arc::new(Unescaping(Delimited(delimiter))), settings.skip.or(skip));
+        |delimiter| Sample::new(text, Arc::new(Unescaping(Delimited(delimiter))), settings, declared);
     if delimiter.is_none() && is_one_column_with_commas(text, settings, declared)? {
-        return Table::detect(sample(NO_DELIMITER), settings, declared);
+        return Table::detect(sample(NO_DELIMITER));
     }
-    Table::detect(
-        sample(delimiter.or(hint).unwrap_or_else(|| likeliest(text, sample, declared))),
-        settings,
-        declared,
-    )
+    Table::detect(sample(delimiter.or(hint).unwrap_or_else(|| likeliest(text, sample, declared))))
 }
 
 fn likeliest<'a>(text: &[u8], sample: impl Fn(u8) -> Sample<'a>, declared: &[Rule]) -> u8 {
@@ -129,13 +122,13 @@ fn likeliest<'a>(text: &[u8], sample: impl Fn(u8) -> Sample<'a>, declared: &[Rul
         && (declared.len() > 1 || declared.is_empty() && lines().any(|line| number::spelled(line).is_some()));
     let scored = CANDIDATES.iter().filter_map(|&(delimiter, handicap)| {
         let sample = sample(delimiter);
-        let score = sample.score(declared) - handicap;
+        let score = sample.score() - handicap;
         match delimiter {
-            _ if sample.is_too_wide() => Some((f64::MAX, delimiter)),
+            _ if sample.is_too_wide => Some((f64::MAX, delimiter)),
             NO_DELIMITER => {
                 Some((if looks_delimited || looks_spaced { score - 1.0 } else { score }, delimiter))
             }
-            _ => (sample.width() > 1).then_some((score, delimiter)),
+            _ => (sample.width > 1).then_some((score, delimiter)),
         }
     });
     scored.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(b',', |(_, delimiter)| delimiter)

@@ -11,7 +11,9 @@ use contextor_model::{Problem, arrow_schema};
 
 use super::grid::Grid;
 use super::layout::{Binding, Input, Layout};
+use super::new_columns::NewColumns;
 use super::raw::{RawBatch, Segment};
+use super::transcode::{Transcoder, transcode};
 use crate::field::cell::{Cell, Form, Spans};
 use crate::field::column::{self, Binary};
 use crate::field::{Flaw, Raw, Rule, convert, shown};
@@ -26,6 +28,9 @@ pub struct Decoder {
     binary: Binary,
     /// The character between the levels of a topic.
     pub separator: char,
+    transcoder: Option<Arc<dyn Transcoder>>,
+    /// Some if the fields were inferred.
+    pub new_columns: Option<NewColumns>,
 }
 
 /// One field's cells.
@@ -47,13 +52,32 @@ impl Cells {
 }
 
 impl Decoder {
-    pub fn new(layout: &dyn Layout, rules: Vec<Rule>) -> Result<Self, Vec<Problem>> {
+    pub fn new(layout: &dyn Layout, mut rules: Vec<Rule>) -> Result<Self, Vec<Problem>> {
         let binding = layout.bind(&rules)?;
+        for (rule, inputs) in rules.iter_mut().zip(&binding.inputs) {
+            let heading =
+                |input: &Input| if let Input::Cell(cell) = input { layout.heading(*cell) } else { None };
+            inputs.iter().filter_map(heading).for_each(|heading| rule.time.learn_from(heading));
+        }
         let schema = arrow_schema(&rules.iter().map(Rule::field).collect::<Vec<_>>());
         let binary = if layout.is_binary() { Binary::AsItIs } else { Binary::Base64 };
-        Ok(Decoder { binding, rules, schema, binary, separator: '/' })
+        Ok(Decoder {
+            binding,
+            rules,
+            schema,
+            binary,
+            separator: '/',
+            transcoder: layout.transcoder(),
+            new_columns: None,
+        })
     }
 
+    /// Returns the rules, with what the header says about their times.
+    pub fn rules(&self) -> &[Rule] {
+        &self.rules
+    }
+
+    /// The batch must have been transcoded, if the layout needs that.
     pub fn split<'a>(&self, raw: &'a RawBatch) -> (Grid<'a>, Vec<Cells>) {
         let mut grid = self.grid(raw, &BTreeMap::new());
         let refused = self.repeating_too_much(raw, &mut grid);
@@ -124,7 +148,11 @@ impl Decoder {
     }
 
     pub fn decode(&self, raw: RawBatch) -> Decoded {
+        let raw = self.transcoder.as_ref().map(|transcoder| transcode(&**transcoder, &raw)).unwrap_or(raw);
         let (mut grid, cells) = self.split(&raw);
+        if let Some(new_columns) = self.new_columns.as_ref().filter(|_| grid.has_unread_names) {
+            new_columns.report(&raw);
+        }
         let (mut flawed, mut ambiguous) = (reject_invalid_text(&raw, &mut grid, &cells), Vec::new());
         let read = |(field, (rule, cells)): (usize, (&Rule, &Cells))| {
             let column = match cells {
@@ -223,6 +251,10 @@ fn join(inputs: &[Input], raw: &RawBatch, separator: char, grid: &mut Grid) -> V
                 Input::Topic(None) => place.as_bytes(),
                 Input::Topic(Some(level)) => place.split(separator).nth(level).unwrap_or_default().as_bytes(),
                 Input::Label(ref label) => segment.label(label),
+                Input::CellOrLabel(index, ref label) => match Cells::Column(index).get(grid, row).text {
+                    [] => segment.label(label),
+                    text => text,
+                },
             };
             if text.is_empty() || grid.made_bytes() > COLUMN_BYTES_PER_CHUNK {
                 return Cell::NULL;

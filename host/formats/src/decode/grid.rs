@@ -29,6 +29,8 @@ pub struct Grid<'a> {
     pub faults: Vec<Fault>,
     /// The rows of a typed format, which has no cells.
     pub batches: Vec<RecordBatch>,
+    /// Some record has a name that no field reads.
+    pub has_unread_names: bool,
     /// A buffer for the splitter, so that the splitter need not allocate for each record.
     pub scratch: Vec<u32>,
     /// Text that is not in the input as it stands, such as an unescaped string. Spans of this text begin at the input's
@@ -48,6 +50,7 @@ impl<'a> Grid<'a> {
             records,
             faults: Vec::new(),
             batches: Vec::new(),
+            has_unread_names: false,
             scratch: Vec::new(),
             made: Vec::new(),
             repeated: 0,
@@ -66,6 +69,15 @@ impl<'a> Grid<'a> {
     #[inline]
     pub fn end_row(&mut self, span: Range<usize>) {
         self.records.push(span.start as u32..span.end as u32);
+    }
+
+    /// Adds a row from cells that were gathered elsewhere.
+    #[inline]
+    pub fn push_row(&mut self, row: &[Cell], span: Range<usize>) -> Result<(), Flaw> {
+        self.check_room(1)?;
+        self.cells.extend_from_slice(row);
+        self.end_row(span);
+        Ok(())
     }
 
     pub fn drop_open_row(&mut self) {

@@ -1,15 +1,18 @@
 //! What a stream format does to be read: it finds records, and the cells in them. Field types are not its concern.
 
-use std::ops::Range;
+use std::io::Read;
+use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use contextor_model::Problem;
 use memchr::memrchr;
+use serde_json::{Map, Value};
 
 use super::grid::Grid;
-use super::raw::Segment;
+use super::raw::{FramerState, RawBatch, Segment};
+use super::transcode::Transcoder;
 use crate::field::number::Decimal;
-use crate::field::{Label, Rule, Selector};
+use crate::field::{Flaw, Label, Rule, Selector};
 
 /// A format that reads messages and streams of bytes, with its settings checked.
 pub trait StreamFormat: Send + Sync {
@@ -24,8 +27,34 @@ pub trait StreamFormat: Send + Sync {
         HeadSize::FirstLine
     }
 
-    /// Whether the input is taken as it is: not unzipped, and not read as text.
+    /// Whether `head` reaches past the format's own header. More of a live stream is awaited until it does.
+    fn has_header(&self, _head: Head) -> bool {
+        true
+    }
+
+    /// Whether a stream that begins in this way says that it has this format. A binary format sees only four bytes.
+    fn recognizes(&self, _start: &[u8]) -> bool {
+        false
+    }
+
+    /// Whether the input is not read as text.
     fn is_binary(&self) -> bool {
+        false
+    }
+
+    /// Whether the input is taken as it is, even if it seems to be compressed.
+    fn is_raw(&self) -> bool {
+        false
+    }
+
+    /// Reads all of a file that cannot be read from start to end, and returns the text that [`Self::detect`] sees in
+    /// its place. None for any other format.
+    fn extract(&self, _file: &mut dyn Read) -> Option<Result<Extracted, Problem>> {
+        None
+    }
+
+    /// Whether `$key` can be the key of an object's member.
+    fn has_keys(&self) -> bool {
         false
     }
 
@@ -38,6 +67,16 @@ pub trait StreamFormat: Send + Sync {
     fn has_relative_times(&self) -> bool {
         false
     }
+}
+
+/// The part of a file that has the rows, as UTF-8.
+pub struct Extracted {
+    pub text: Vec<u8>,
+    /// Which part it is, for `check`.
+    pub note: String,
+    /// The format's settings that select this part.
+    pub settings: Map<String, Value>,
+    pub warning: Option<Problem>,
 }
 
 /// How much of a stream to wait for before its layout is detected.
@@ -69,6 +108,11 @@ pub trait Layout: Send + Sync {
     /// Returns what was detected, for `check`.
     fn describe(&self) -> String;
 
+    /// Returns what was detected, as the format's settings.
+    fn settings(&self) -> Map<String, Value> {
+        Map::new()
+    }
+
     /// Returns a warning if something that was detected is in doubt.
     fn warning(&self) -> Option<Problem> {
         None
@@ -83,17 +127,32 @@ pub trait Layout: Send + Sync {
         Box::new(LineFramer)
     }
 
-    /// Returns the columns that these records have.
-    fn columns(&self, records: &[u8]) -> Vec<InputColumn>;
+    /// Some if the records are turned into text before anything below sees them.
+    fn transcoder(&self) -> Option<Arc<dyn Transcoder>> {
+        None
+    }
 
-    /// Returns how many rows and how many values these records have. None unless a row may lack any of its fields.
-    fn density(&self, _records: &[u8]) -> Option<(usize, usize)> {
+    /// Returns the columns that these records have.
+    fn columns(&self, records: &RawBatch) -> Vec<InputColumn>;
+
+    /// Returns all that the header says about the column of an [`Input::Cell`], which may include a time zone.
+    fn heading(&self, _cell: usize) -> Option<&str> {
+        None
+    }
+
+    /// Whether each record names its own columns, and so may lack any field.
+    fn is_sparse(&self) -> bool {
+        false
+    }
+
+    /// Returns how many rows and how many values these records have, if the layout is sparse.
+    fn density(&self, _records: &RawBatch) -> Option<(usize, usize)> {
         None
     }
 
     /// Returns how many of a row's cells may be absent from the input, given the number of fields.
-    fn max_absent_cells(&self, _fields: usize) -> usize {
-        0
+    fn max_absent_cells(&self, fields: usize) -> usize {
+        if self.is_sparse() { fields } else { 0 }
     }
 
     fn bind(&self, rules: &[Rule]) -> Result<Binding, Vec<Problem>>;
@@ -118,17 +177,20 @@ pub trait Layout: Send + Sync {
     }
 }
 
+#[derive(Clone)]
 pub struct InputColumn {
     pub name: String,
     /// The input gives the column no name, so the column is left out if it is empty.
     pub unnamed: bool,
     /// The type that the format itself gives the column.
     pub kind: Option<contextor_model::Kind>,
+    /// The column's number, if its name would not find it.
+    pub number: Option<usize>,
 }
 
 impl InputColumn {
     pub fn named(name: impl Into<String>) -> Self {
-        InputColumn { name: name.into(), unnamed: false, kind: None }
+        InputColumn { name: name.into(), unnamed: false, kind: None, number: None }
     }
 }
 
@@ -137,6 +199,19 @@ impl InputColumn {
 pub trait Framer: Send {
     /// Returns how many bytes of `pending` are whole records. The caller removes those bytes before the next call.
     fn cut(&mut self, pending: &[u8]) -> usize;
+
+    /// Like [`Self::cut`] when no more bytes will come. Also returns a reason if the bytes are to be rejected unread.
+    fn last_cut(&mut self, pending: &[u8]) -> (usize, Option<Flaw>) {
+        (pending.len(), None)
+    }
+
+    /// Returns what the records so far say about how to read the next, as a header does in the middle of a file.
+    fn state(&self) -> Option<FramerState> {
+        None
+    }
+
+    /// Updates the [`Self::state`] with the next whole records, whether those are decoded or skipped.
+    fn advance(&mut self, _records: &[u8]) {}
 
     /// Whether the bytes left after the cut are a record, though their line has not ended.
     fn is_whole(&self, _rest: &[u8]) -> bool {
@@ -166,12 +241,12 @@ pub trait Splitter: Send + Sync {
     /// Returns the number of cells in each row, which is at least one.
     fn width(&self) -> usize;
 
-    /// Adds the records in this range of the grid's input, as rows or as faults.
-    fn split(&self, segment: Range<usize>, grid: &mut Grid);
+    /// Adds the records in this segment of the grid's input, as rows or as faults.
+    fn split(&self, segment: &Segment, grid: &mut Grid);
 
     /// Splits several segments. A splitter may use what it learns from one segment for the next.
     fn split_all(&self, segments: &[Segment], grid: &mut Grid) {
-        segments.iter().for_each(|segment| self.split(segment.span.clone(), grid));
+        segments.iter().for_each(|segment| self.split(segment, grid));
     }
 
     /// Returns the values of an [`Input::Array`] for the grid's rows.
@@ -194,6 +269,8 @@ pub enum Input {
     File,
     Topic(Option<usize>),
     Label(Label),
+    /// A cell, or the label where the cell is empty.
+    CellOrLabel(usize, Label),
 }
 
 /// Returns each rule's inputs. The transport's inputs are bound here, and `cell` finds the column for any other. `cell`

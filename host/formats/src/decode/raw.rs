@@ -1,5 +1,6 @@
 //! A raw batch: whole records that are not yet decoded, and where they came from.
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -43,6 +44,8 @@ impl TextEncoding {
     }
 }
 
+pub type FramerState = Arc<dyn Any + Send + Sync>;
+
 pub struct Segment {
     pub span: Range<usize>,
     /// The file or topic.
@@ -52,9 +55,15 @@ pub struct Segment {
     pub refusal: Option<String>,
     /// The message's labels that some field is taken from.
     pub labels: Vec<(Label, Vec<u8>)>,
+    /// The framer's state before the segment.
+    pub state: Option<FramerState>,
 }
 
 impl Segment {
+    pub fn state<T: Any>(&self) -> Option<&T> {
+        self.state.as_deref()?.downcast_ref()
+    }
+
     /// Returns the label's value, which is empty if the message lacks the label.
     pub fn label(&self, wanted: &Label) -> &[u8] {
         self.labels.iter().find(|(label, _)| label == wanted).map_or(&[], |(_, value)| value)
@@ -74,8 +83,14 @@ impl RawBatch {
             first_line: Some(first_line),
             refusal,
             labels: Vec::new(),
+            state: None,
         };
         RawBatch { bytes, parts: vec![segment], ..RawBatch::default() }
+    }
+
+    /// Returns the segments that are not refused.
+    pub(crate) fn readable(&self) -> impl Iterator<Item = &Segment> {
+        self.parts.iter().filter(|segment| segment.refusal.is_none())
     }
 
     pub(crate) fn segment_at(&self, offset: usize) -> &Segment {

@@ -1,4 +1,4 @@
-//! Binary formats that bring their own types, such as Protobuf or Avro. Such a format only frames and decodes records.
+//! Binary formats whose records are flat, and decode straight to Arrow. Such a format only frames and decodes records.
 //! Field settings, rejects, offsets and following a file then work as they do for text.
 
 use std::ops::Range;
@@ -11,7 +11,7 @@ use contextor_model::Problem;
 use super::columns::{self, Leaf};
 use super::grid::Grid;
 use super::layout::{Binding, Framer, Head, HeadSize, InputColumn, Layout, Splitter, StreamFormat};
-use super::raw::Segment;
+use super::raw::{RawBatch, Segment};
 use crate::field::Rule;
 use crate::limits::RECORD_BYTES;
 
@@ -68,6 +68,10 @@ impl StreamFormat for TypedStream {
         HeadSize::Nothing
     }
 
+    fn is_raw(&self) -> bool {
+        true
+    }
+
     fn is_binary(&self) -> bool {
         true
     }
@@ -100,7 +104,7 @@ impl Layout for TypedLayout {
         Box::new(self.format.clone())
     }
 
-    fn columns(&self, _: &[u8]) -> Vec<InputColumn> {
+    fn columns(&self, _: &RawBatch) -> Vec<InputColumn> {
         let readable = self.leaves.iter().filter(|leaf| leaf.kind.is_some());
         readable.map(|leaf| InputColumn { kind: leaf.kind, ..InputColumn::named(leaf.name()) }).collect()
     }
@@ -133,7 +137,7 @@ impl Splitter for TypedLayout {
         1
     }
 
-    fn split(&self, range: Range<usize>, grid: &mut Grid) {
+    fn split(&self, Segment { span: range, .. }: &Segment, grid: &mut Grid) {
         let records: Vec<_> = self.format.records(grid.input, range.clone()).collect();
         let rest = records.last().map_or(range.start, |record| record.end)..range.end;
         self.decode(records, grid);
@@ -143,11 +147,10 @@ impl Splitter for TypedLayout {
     }
 
     fn split_all(&self, segments: &[Segment], grid: &mut Grid) {
-        let spans = segments.iter().map(|segment| segment.span.clone());
         if self.is_framed {
-            spans.for_each(|span| self.split(span, grid));
+            segments.iter().for_each(|segment| self.split(segment, grid));
         } else {
-            self.decode(spans.collect(), grid);
+            self.decode(segments.iter().map(|segment| segment.span.clone()).collect(), grid);
         }
     }
 

@@ -79,6 +79,18 @@ fn parse_any(text: &[u8]) -> Option<DateTimeParts<'_>> {
     rest.0.is_empty().then_some(written)
 }
 
+/// Returns the offset that a heading in lower case names, as in `time, gmt+02:00`, `time (utc -5)` or `time (+01:00)`.
+pub fn offset_in(heading: &str) -> Option<i32> {
+    let after = |lead: &str| {
+        let mut rest = Parser(heading.split_once(lead)?.1.trim_start().as_bytes());
+        let offset = rest.offset()?;
+        // `utc+5.5` must not pass for five hours.
+        let is_whole = !matches!(rest.0, [b'.' | b',', b'0'..=b'9', ..] | [b'0'..=b'9', ..]);
+        (is_whole && (lead != "(" || heading.contains(':') && rest.0.starts_with(b")"))).then_some(offset)
+    };
+    ["utc", "gmt", "("].into_iter().find_map(after)
+}
+
 const MONTHS: [&str; 12] = [
     "january",
     "february",
@@ -168,25 +180,59 @@ impl<'a> Parser<'a> {
 
     fn zone(&mut self, written: &mut DateTimeParts<'a>) -> Option<()> {
         self.skip(b" ");
-        if self.one_of(b"Zz").is_some() || self.word("utc") || self.word("gmt") {
-            written.offset = Some(0);
-        }
-        if let Some(sign) = self.one_of(b"+-") {
-            let (hours, minutes) = match self.digits(4) {
-                (both, 4) => (both / 100, both % 100),
-                (hours, 1 | 2) => (hours, if self.one_of(b":").is_some() { self.number(2, 2)? } else { 0 }),
-                _ => return None,
-            };
-            let seconds = (hours < 24 && minutes < 60).then_some((hours * 3600 + minutes * 60) as i32)?;
-            written.offset = Some(if sign == b'-' { -seconds } else { seconds });
-            self.skip(b" ");
-            // Go adds the zone's abbreviation, which says nothing more.
-            _ = self.0.split_off(..self.0.iter().take_while(|byte| byte.is_ascii_uppercase()).count());
+        let name = self.zone_name();
+        let is_utc = ["z", "ut", "utc", "gmt"].iter().any(|utc| name.eq_ignore_ascii_case(utc.as_bytes()));
+        let before_offset = self.0;
+        self.skip(b" (");
+        let is_bracketed = before_offset[..before_offset.len() - self.0.len()].contains(&b'(');
+        _ = self.word("utc") || self.word("gmt");
+        match self.offset() {
+            // `Etc/GMT+2` is a name, and means two hours behind UTC.
+            Some(_) if name.eq_ignore_ascii_case(b"Etc/GMT") => return None,
+            // Beside an offset, a name says nothing more. Go puts it after the offset, and JavaScript in brackets.
+            Some(offset) => {
+                written.offset = Some(offset);
+                if is_bracketed {
+                    self.one_of(b")")?;
+                }
+                self.skip(b" ");
+                self.zone_name();
+                if let [b'(', .., b')'] = self.0 {
+                    self.0 = &[];
+                }
+            }
+            None if name.contains(&b'/') => (self.0, written.zone) = (before_offset, Some(name)),
+            None if is_utc || name.is_empty() => {
+                (self.0, written.offset) = (before_offset, is_utc.then_some(0))
+            }
+            None => return None,
         }
         if let [b'[', zone @ .., b']'] = self.0 {
             (written.zone, self.0) = (Some(zone), &[]);
         }
         Some(())
+    }
+
+    /// Reads a name such as `CET` or `America/Port-au-Prince`, which may be empty.
+    fn zone_name(&mut self) -> &'a [u8] {
+        let is_in_name = |at: &usize| match self.0[*at] {
+            b'/' | b'_' | b'-' => *at > 0 && self.0.get(at + 1).is_some_and(u8::is_ascii_alphabetic),
+            byte => byte.is_ascii_alphabetic(),
+        };
+        let length = (0..self.0.len()).take_while(is_in_name).count();
+        self.0.split_off(..length).unwrap_or_default()
+    }
+
+    /// Reads an offset such as `+2`, `-0530` or `+01:00`, as seconds ahead of UTC.
+    fn offset(&mut self) -> Option<i32> {
+        let sign = self.one_of(b"+-")?;
+        let (hours, minutes) = match self.digits(4) {
+            (both, 4) => (both / 100, both % 100),
+            (hours, 1 | 2) => (hours, if self.one_of(b":").is_some() { self.number(2, 2)? } else { 0 }),
+            _ => return None,
+        };
+        let seconds = (hours < 24 && minutes < 60).then_some((hours * 3600 + minutes * 60) as i32)?;
+        Some(if sign == b'-' { -seconds } else { seconds })
     }
 
     /// Reads the digits after the seconds' decimal mark, as nanoseconds.

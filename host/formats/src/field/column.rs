@@ -16,7 +16,8 @@ use super::reader::Reader;
 pub use super::strings::Binary;
 use super::{Flaw, Raw, Rule, strings};
 
-const WOULD_CHANGE: Flaw = "would not survive as the number that earlier values suggested; declare `fields`";
+const WOULD_CHANGE: Flaw =
+    "would not survive as the number that earlier values suggested; make it `text` under `types`";
 
 /// A value that cannot be read is null in the array, and listed in `flaws`.
 pub struct Column {
@@ -119,10 +120,10 @@ fn times<'a>(
 ) -> Vec<i64> {
     let time = &reader.rule.time;
     let scale = |count: &mut i64, unit: i64| count.checked_mul(unit).map(|scaled| *count = scaled).is_some();
-    let prefix = match (&time.format, time.unit) {
-        (Some(_), _) => Prefix::default(),
-        (None, Some(unit)) => digits::ints(spans).keep(|_, count| scale(count, unit)),
-        (None, None) => digits::ints(spans).keep(|_, count| scale(count, time.unit_of(*count))),
+    let prefix = match time.unit {
+        _ if !time.reads_counts() => Prefix::default(),
+        Some(unit) => digits::ints(spans).keep(|_, count| scale(count, unit)),
+        None => digits::ints(spans).keep(|_, count| scale(count, time.unit_of(*count))),
     };
     let ambiguous = RefCell::new(BTreeMap::new());
     let read = |text: &[u8]| {
@@ -132,7 +133,7 @@ fn times<'a>(
         }
         Ok(instant.time)
     };
-    let plain = |cell: Raw| match cell.leading.filter(|_| time.format.is_none()) {
+    let plain = |cell: Raw| match cell.leading.filter(|_| time.reads_counts()) {
         Some(leading) if let Some(count) = number::short_int(leading, cell.text.len()) => {
             count.checked_mul(time.unit_of(count))
         }

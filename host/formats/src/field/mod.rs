@@ -4,6 +4,7 @@ mod calendar;
 pub(crate) mod cell;
 pub mod column;
 pub mod convert;
+mod days;
 mod digits;
 pub(crate) mod inference;
 pub(crate) mod number;
@@ -15,7 +16,7 @@ mod strings;
 pub mod time;
 
 pub use rule::{Label, Rule, Rules, Selector};
-pub use settings::FieldSettings;
+pub use settings::{FieldSettings, FieldTypes};
 
 /// Why a value cannot be read. The reason follows the value in a sentence: "`abc` is not a number".
 pub type Flaw = &'static str;
@@ -61,6 +62,19 @@ pub fn means_nothing(text: &[u8]) -> bool {
     ];
     text.len() <= "-infinity".len()
         && MARKERS.iter().any(|marker| text.eq_ignore_ascii_case(marker.as_bytes()))
+}
+
+/// Whether the text is how a logger or a spreadsheet reports a failure, such as `ERR` or `#DIV/0!`.
+pub fn is_failure(text: &[u8]) -> bool {
+    const WORDS: &str = "err error errors fail failed failure fault faulty bad invalid offline unavailable unknown \
+                         undefined timeout missing nodata over overflow overrange overload under underrange ol ovf \
+                         oor burnout fehler erreur";
+    let is_word = |word: &[u8]| WORDS.split(' ').any(|known| word.eq_ignore_ascii_case(known.as_bytes()));
+    match text {
+        [b'#', b'A'..=b'Z', .., b'!' | b'?'] => true,
+        [b'#' | b'*' | b'-', _, ..] if text.iter().all(|byte| *byte == text[0] || *byte == b'.') => true,
+        _ => text.len() <= 32 && text.split(|byte| !byte.is_ascii_alphabetic()).any(is_word),
+    }
 }
 
 /// Returns the text without the spaces around it, no-break spaces included.

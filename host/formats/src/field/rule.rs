@@ -1,10 +1,13 @@
 //! A field's settings, checked and ready for use.
 
+use contextor_model::wording::plain_name;
 use contextor_model::{Field, Kind, Problem};
+use indexmap::IndexMap;
 use jiff::tz::TimeZone;
+use serde_json::{Map, Value, json};
 
 use super::number::Decimal;
-use super::settings::{FieldSetting, FieldSettings, FromSetting, LongField, Unit};
+use super::settings::{FieldSetting, FieldSettings, FieldTypes, FromSetting, LongField, Unit};
 use super::time::{self, TimeReader};
 use super::{Raw, column};
 use crate::settings::{OneOrMany, Spelling};
@@ -47,12 +50,16 @@ pub struct Rule {
     pub missing: Vec<String>,
     /// Nobody declared the type, so a value that the type would change is rejected.
     pub inferred: bool,
+    /// The setting under which the field is declared: `fields` or `types`.
+    pub setting: &'static str,
 }
 
 /// What a source's settings say about its fields.
 #[derive(Clone, Debug)]
 pub struct Rules {
     pub declared: Option<Vec<Rule>>,
+    /// The fields under `types`, which replace inferred fields or add to them.
+    pub retyped: Vec<Rule>,
     missing: Vec<String>,
     zone: Option<TimeZone>,
 }
@@ -63,29 +70,68 @@ impl Rules {
     pub fn new(settings: &FieldSettings, problems: &mut Vec<Problem>) -> Self {
         let zone =
             settings.zone.as_deref().and_then(|name| time::zone(name).map_err(|p| problems.push(p)).ok());
-        let mut rules =
-            Rules { declared: None, missing: spellings(&settings.missing).unwrap_or_default(), zone };
+        let mut rules = Rules {
+            declared: None,
+            retyped: Vec::new(),
+            missing: spellings(&settings.missing).unwrap_or_default(),
+            zone,
+        };
         let Some(fields) = &settings.fields else { return rules };
         if fields.is_empty() {
             problems.push(
                 Problem::error("`fields` is empty").cure("Name a field, or remove `fields`.").at(["fields"]),
             );
         }
-        let declare = |(name, setting): (&String, &FieldSetting)| {
-            let (rule, found) = rules.declare(name, &setting.long());
-            problems.extend(found.into_iter().map(|problem| problem.at(["fields", name])));
-            rule
-        };
-        rules.declared = Some(fields.iter().map(declare).collect());
+        rules.declared = Some(rules.declare_all("fields", fields, problems));
         rules
     }
 
     /// Like [`Self::new`], and refuses the fields that only a message could give.
-    pub fn of_file(settings: &FieldSettings, problems: &mut Vec<Problem>) -> Self {
-        let rules = Rules::new(settings, problems);
+    pub fn of_file(
+        settings: &FieldSettings,
+        types: Option<&FieldTypes>,
+        problems: &mut Vec<Problem>,
+    ) -> Self {
+        let mut rules = Rules::new(settings, problems);
+        match types {
+            Some(_) if rules.declared.is_some() => problems.push(
+                Problem::error("`types` is for inferred fields, and `fields` leaves none to infer")
+                    .cure("Keep one of the two.")
+                    .at(["types"]),
+            ),
+            Some(FieldTypes(types)) => rules.retyped = rules.declare_all("types", types, problems),
+            None => {}
+        }
+        // Even without a header, these go by name and not by their order.
+        rules.retyped.iter_mut().for_each(|rule| rule.from = rule.selectors());
+        let is_label = |from: &Selector| matches!(from, Selector::Label(label) if *label != Label::Key);
         problems.extend(rules.refuse(|from| matches!(from, Selector::Topic(_)), "a file has no topic"));
-        problems.extend(rules.refuse(|from| matches!(from, Selector::Label(_)), "only a message has that"));
+        problems.extend(rules.refuse(is_label, "only a message has that"));
         rules
+    }
+
+    /// Returns the index of the field under `types` that takes this column's place. `is_column` tells whether the
+    /// input has a column of some name.
+    pub fn retyping(&self, column: &str, is_column: impl Fn(&str) -> bool) -> Option<usize> {
+        let is_alike = |rule: &Rule| !is_column(&rule.name) && plain_name(&rule.name) == plain_name(column);
+        self.retyped
+            .iter()
+            .position(|rule| rule.name == column)
+            .or_else(|| self.retyped.iter().position(is_alike))
+    }
+
+    fn declare_all(
+        &self,
+        setting: &'static str,
+        fields: &IndexMap<String, FieldSetting>,
+        problems: &mut Vec<Problem>,
+    ) -> Vec<Rule> {
+        let declare = |(name, field): (&String, &FieldSetting)| {
+            let (rule, found) = self.declare(name, &field.long());
+            problems.extend(found.into_iter().map(|problem| problem.at([setting, name])));
+            Rule { setting, ..rule }
+        };
+        fields.iter().map(declare).collect()
     }
 
     /// Returns the rule for a field that the input itself names.
@@ -99,12 +145,18 @@ impl Rules {
             default: None,
             missing: self.missing.clone(),
             inferred: true,
+            setting: "fields",
         }
     }
 
     /// Returns a problem for each field that asks for something that the transport lacks.
     pub fn refuse(&self, is_lacking: impl Fn(&Selector) -> bool, message: &str) -> Vec<Problem> {
-        let asking = self.declared.iter().flatten().filter(|rule| rule.from.iter().any(&is_lacking));
+        let asking = self
+            .declared
+            .iter()
+            .flatten()
+            .chain(&self.retyped)
+            .filter(|rule| rule.from.iter().any(&is_lacking));
         asking.map(|rule| rule.blame(Problem::error(message).cure("Take the field from the data."))).collect()
     }
 
@@ -137,7 +189,7 @@ impl Rules {
 
 impl Rule {
     pub fn plain(Field { name, kind }: Field) -> Self {
-        let rules = Rules { declared: None, missing: Vec::new(), zone: None };
+        let rules = Rules { declared: None, retyped: Vec::new(), missing: Vec::new(), zone: None };
         Rule { inferred: false, ..rules.inferred(&name, kind) }
     }
 
@@ -149,12 +201,28 @@ impl Rule {
         if self.from.is_empty() { vec![Selector::Name(self.name.clone())] } else { self.from.clone() }
     }
 
+    /// Returns the type, and the settings for times that are needed beyond it, as they would stand under `fields`.
+    pub(crate) fn type_settings(&self) -> Map<String, Value> {
+        let zone = self.time.zone.as_ref().and_then(time::zone_name);
+        let of_time = [
+            ("format", json!(self.time.format)),
+            ("unit", json!(self.time.unit.and_then(Unit::of_nanoseconds))),
+            ("zone", json!(zone)),
+        ];
+        let given = of_time.into_iter().filter(|(_, value)| self.kind == Kind::Time && !value.is_null());
+        [("type", json!(self.kind))]
+            .into_iter()
+            .chain(given)
+            .map(|(key, value)| (key.into(), value))
+            .collect()
+    }
+
     /// Points a problem at this field's settings, if the field is declared.
     pub fn blame(&self, problem: Problem) -> Problem {
         match (self.inferred, self.from.is_empty()) {
             (true, _) => problem,
-            (false, true) => problem.at(["fields", &self.name]),
-            (false, false) => problem.at(["fields", &self.name, "from"]),
+            (false, true) => problem.at([self.setting, &self.name]),
+            (false, false) => problem.at([self.setting, &self.name, "from"]),
         }
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use contextor_model::Kind;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::settings::{OneOrMany, Setting, Spelling};
 
@@ -21,6 +21,14 @@ pub struct FieldSettings {
     pub(super) zone: Option<String>,
 }
 
+/// A file's `types`: some fields as under `fields`, while all others are inferred.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(transparent)]
+#[schemars(inline)]
+pub struct FieldTypes(
+    #[schemars(with = "BTreeMap<String, FieldSetting>")] pub(super) IndexMap<String, FieldSetting>,
+);
+
 pub(super) type FieldSetting = Setting<Kind, LongField>;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -29,15 +37,15 @@ pub(super) struct LongField {
     /// The field's type.
     #[serde(rename = "type")]
     pub kind: Kind,
-    /// A column's name or number (from 0), a JSON path, `$file`, `$index`, `$time`, or from a message `$topic[1]`,
-    /// `$header[name]` or Kafka's `$key`, `$timestamp`, `$partition` and `$offset`; or a list of these, to
+    /// A column's name or number (from 0), a JSON path, `$file`, `$index`, `$key`, `$time`, or from a message
+    /// `$topic[1]`, `$header[name]` or Kafka's `$timestamp`, `$partition` and `$offset`; or a list of these, to
     /// join with a space. The field's own name unless given.
     pub from: Option<OneOrMany<FromSetting>>,
     /// How a time is written, in strftime's notation, such as "%d/%m/%Y %H:%M".
     pub format: Option<String>,
     /// The time zone, such as Europe/Berlin, of times that state none.
     pub zone: Option<String>,
-    /// What a time that is a number counts since 1970. Without it, the number's size tells.
+    /// What a time that is a number counts since 1970, or `excel` for a spreadsheet's days. Without it, the number's size tells.
     pub unit: Option<Unit>,
     /// Stands in where the value is absent, null or empty.
     pub default: Option<Spelling>,
@@ -52,13 +60,14 @@ pub(super) enum FromSetting {
     Name(String),
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Unit {
     S,
     Ms,
     Us,
     Ns,
+    Excel,
 }
 
 impl Unit {
@@ -68,7 +77,14 @@ impl Unit {
             Unit::Ms => 1_000_000,
             Unit::Us => 1000,
             Unit::Ns => 1,
+            Unit::Excel => contextor_model::time::DAY,
         }
+    }
+
+    pub fn of_nanoseconds(nanoseconds: i64) -> Option<Self> {
+        [Unit::S, Unit::Ms, Unit::Us, Unit::Ns, Unit::Excel]
+            .into_iter()
+            .find(|unit| unit.nanoseconds() == nanoseconds)
     }
 }
 

@@ -1,5 +1,7 @@
 //! Reads times, as nanoseconds since the epoch.
 
+use std::borrow::Cow;
+
 use contextor_model::Problem;
 use contextor_model::time::{DAY, MILLISECOND, SECOND};
 use jiff::Timestamp;
@@ -8,7 +10,7 @@ use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
 use super::calendar::{self, DateTimeParts};
-use super::{Flaw, number};
+use super::{Flaw, days, number};
 
 const NOT_A_TIME: Flaw = "is not a time in a known form; give the field a `format`";
 const NO_SUCH_DATE: Flaw = "is not a date in the calendar";
@@ -26,7 +28,7 @@ pub struct TimeReader {
     pub format: Option<String>,
     /// None is UTC.
     pub zone: Option<TimeZone>,
-    /// The unit of a time that is a number, in nanoseconds.
+    /// The unit of a time that is a number, in nanoseconds. A day stands for the day numbers of spreadsheets.
     pub unit: Option<i64>,
     /// The order that other dates in the same column have proved.
     pub order: Option<DateOrder>,
@@ -58,6 +60,23 @@ pub fn read_time_in(zone_name: Option<&str>, text: &str) -> Result<i64, Flaw> {
 }
 
 impl TimeReader {
+    /// Whether a whole number is a count since 1970.
+    pub fn reads_counts(&self) -> bool {
+        self.format.is_none() && self.unit != Some(DAY)
+    }
+
+    /// Takes what the settings leave open from a column's heading, such as `Time, GMT+02:00` or `DD.MM.YYYY`.
+    pub fn learn_from(&mut self, heading: &str) {
+        let heading = heading.to_ascii_lowercase();
+        let has = |first: &str, second: &str| {
+            ".-/".chars().any(|mark| heading.contains(&format!("{first}{mark}{second}{mark}yy")))
+        };
+        let order = has("dd", "mm").then_some(DateOrder::DayFirst);
+        self.order = self.order.or(order).or(has("mm", "dd").then_some(DateOrder::MonthFirst));
+        let offset = calendar::offset_in(&heading).and_then(|seconds| Offset::from_seconds(seconds).ok());
+        self.zone = self.zone.take().or(offset.map(TimeZone::fixed));
+    }
+
     pub fn read(&self, text: &[u8]) -> Result<i64, Flaw> {
         self.read_instant(text).map(|instant| instant.time)
     }
@@ -66,6 +85,9 @@ impl TimeReader {
     pub fn read_instant(&self, text: &[u8]) -> Result<Instant, Flaw> {
         if let Some(format) = &self.format {
             return self.read_formatted(format, text);
+        }
+        if self.unit == Some(DAY) {
+            return self.read_days(text);
         }
         if let Some(count) = number::plain_int(text) {
             return count.checked_mul(self.unit_of(count)).map(Instant::at).ok_or(OUT_OF_RANGE);
@@ -77,6 +99,19 @@ impl TimeReader {
             Some(written) => self.read_written(&written),
             None => self.read_count(text).map(Instant::at),
         }
+    }
+
+    /// A column of day numbers may also have dates that were typed as text.
+    #[inline(never)]
+    fn read_days(&self, text: &[u8]) -> Result<Instant, Flaw> {
+        let Some(local) = days::local_time(text) else {
+            return self.read_written(&calendar::parse(text).ok_or("is not a spreadsheet's day number")?);
+        };
+        let local = i64::try_from(local).map_err(|_| OUT_OF_RANGE)?;
+        let (seconds, shift) =
+            local_seconds(local.div_euclid(SECOND), self.zone.as_ref().unwrap_or(&TimeZone::UTC))?;
+        let time = seconds.checked_mul(SECOND).and_then(|time| time.checked_add(local.rem_euclid(SECOND)));
+        time.map(|time| Instant { time, shift }).ok_or(OUT_OF_RANGE)
     }
 
     /// Returns the unit of a count. Without a setting the count's size tells, since the units' ranges do not overlap
@@ -147,11 +182,14 @@ impl TimeReader {
     }
 
     fn read_formatted(&self, format: &str, text: &[u8]) -> Result<Instant, Flaw> {
-        let parts = BrokenDownTime::parse(format, text).map_err(|_| "does not fit the field's `format`")?;
+        let (text, is_next_day) = with_padded_clock(format, text);
+        let parts = BrokenDownTime::parse(format, &*text).map_err(|_| "does not fit the field's `format`")?;
         let (instant, shift) = if parts.offset().is_some() || parts.timestamp().is_some() {
-            (parts.to_timestamp().map_err(|_| NO_SUCH_DATE)?, 0)
+            let day = jiff::SignedDuration::from_hours(if is_next_day { 24 } else { 0 });
+            (parts.to_timestamp().and_then(|it| it.checked_add(day)).map_err(|_| NO_SUCH_DATE)?, 0)
         } else {
-            let local = parts.to_datetime().map_err(|_| NO_SUCH_DATE)?;
+            let local = parts.to_datetime().and_then(|it| if is_next_day { it.tomorrow() } else { Ok(it) });
+            let local = local.map_err(|_| NO_SUCH_DATE)?;
             match parts.iana_time_zone() {
                 Some(name) => instant_of(local, &named_zone(name.as_bytes())?)?,
                 None => instant_of(local, self.zone.as_ref().unwrap_or(&TimeZone::UTC))?,
@@ -159,6 +197,27 @@ impl TimeReader {
         };
         i64::try_from(instant.as_nanosecond()).map(|time| Instant { time, shift }).map_err(|_| OUT_OF_RANGE)
     }
+}
+
+/// Loggers write `%H%M` and `%H%M%S` as one number, so that 00:05 is `5`, and the end of a day is `2400`. Returns the
+/// text with the zeros restored, and whether the clock was at 24:00 and is now at 00:00.
+fn with_padded_clock<'a>(format: &str, text: &'a [u8]) -> (Cow<'a, [u8]>, bool) {
+    let padded = || {
+        let (before, after) = format.split_once("%H%M")?;
+        let (after, width) = after.strip_prefix("%S").map_or((after, 4), |after| (after, 6));
+        // The clock is found by counting the separator that comes before it.
+        let separator =
+            *before.as_bytes().last().filter(|it| !it.is_ascii_alphanumeric() && !after.starts_with('%'))?;
+        let nth = before.bytes().filter(|byte| *byte == separator).count() - 1;
+        let start = memchr::memchr_iter(separator, text).nth(nth)? + 1;
+        let digits = text[start..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let zeros = usize::checked_sub(width, digits).filter(|_| digits > 0)?;
+        let mut padded = [&text[..start], &b"000000"[..zeros], &text[start..]].concat();
+        let is_end_of_day = padded[start..start + width] == b"240000"[..width];
+        padded[start..start + 2].iter_mut().filter(|_| is_end_of_day).for_each(|digit| *digit = b'0');
+        Some((padded.into(), is_end_of_day))
+    };
+    padded().unwrap_or((text.into(), false))
 }
 
 /// Whether the text is a date in words or figures, as opposed to a count.
@@ -193,6 +252,13 @@ fn instant_of(local: DateTime, zone: &TimeZone) -> Result<(Timestamp, i64), Flaw
 
 fn named_zone(name: &[u8]) -> Result<TimeZone, Flaw> {
     str::from_utf8(name).ok().and_then(|name| TimeZone::get(name).ok()).ok_or("names an unknown time zone")
+}
+
+/// Returns the name that [`zone`] reads back.
+pub(crate) fn zone_name(zone: &TimeZone) -> Option<String> {
+    let Ok(offset) = zone.to_fixed_offset() else { return zone.iana_name().map(String::from) };
+    let (sign, minutes) = (if offset.is_negative() { '-' } else { '+' }, offset.seconds().abs() / 60);
+    Some(format!("{sign}{:02}:{:02}", minutes / 60, minutes % 60))
 }
 
 pub fn zone(name: &str) -> Result<TimeZone, Problem> {

@@ -14,7 +14,7 @@ use crate::decode::raw::{RawBatch, TextEncoding};
 use crate::json::scan::is_whole_document;
 use crate::limits::{MIB, RECORD_BYTES, REJECT_TEXT_BYTES};
 
-/// An offset between two records, in the text after it has been unzipped and converted to UTF-8. This type is part of
+/// An offset between two records, in the text after it has been unpacked and converted to UTF-8. This type is part of
 /// the state's format.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct FileOffset {
@@ -60,6 +60,8 @@ pub struct Chunker {
     returns_only: bool,
     /// How many bytes have been dropped of a line that is too long, while the rest of that line is still to come.
     refused_bytes: Option<u64>,
+    /// The start of a record that is being skipped, for a framer with a state.
+    skipped: Vec<u8>,
 }
 
 impl Chunker {
@@ -75,6 +77,7 @@ impl Chunker {
             has_reported_end: false,
             returns_only: false,
             refused_bytes: None,
+            skipped: Vec::new(),
         };
         while !chunker.ended && !is_enough(&chunker.pending, head) {
             chunker.read()?;
@@ -83,6 +86,14 @@ impl Chunker {
             chunker.detect_line_ends();
         }
         Ok(chunker)
+    }
+
+    /// Reads on until the head is enough, or is as long as a record may be.
+    pub fn read_until(&mut self, is_enough: impl Fn(Head) -> bool) -> io::Result<()> {
+        while !self.ended && self.pending.len() <= RECORD_BYTES && !is_enough(self.head()) {
+            self.read()?;
+        }
+        Ok(())
     }
 
     pub fn head(&self) -> Head<'_> {
@@ -110,14 +121,22 @@ impl Chunker {
         FileOffset { line: self.line, column: self.column, is_closed }
     }
 
-    pub fn skip_to(&mut self, target: FileOffset) -> io::Result<()> {
+    pub fn skip_to(&mut self, target: FileOffset, framer: &mut dyn Framer) -> io::Result<()> {
         self.has_reported_end = target.is_closed;
         while (self.line, self.column) < (target.line, target.column) && !self.is_exhausted() {
             let length = match (target.line - self.line).checked_sub(1) {
                 Some(more) => memchr_iter(b'\n', &self.pending).nth(more as usize).map(|feed| feed + 1),
                 None => usize::try_from(target.column - self.column).ok(),
             };
-            self.take(length.unwrap_or(usize::MAX).min(self.pending.len()));
+            let skipped = self.take(length.unwrap_or(usize::MAX).min(self.pending.len()));
+            if framer.state().is_some() {
+                self.skipped.extend_from_slice(&skipped);
+                let whole = framer.cut(&self.skipped);
+                framer.advance(&self.skipped[..whole]);
+                // A line past the limit was rejected, and changed no state.
+                self.skipped
+                    .drain(..if self.skipped.len() > RECORD_BYTES { self.skipped.len() } else { whole });
+            }
             if self.pending.is_empty()
                 && !self.ended
                 && (self.line, self.column) < (target.line, target.column)
@@ -147,10 +166,12 @@ impl Chunker {
                 let (line, rest) = (self.line, self.take(self.pending.len()));
                 return Ok(Some(RawBatch::of_file(rest, self.place.clone(), line, Some(reason.into()))));
             }
-            let cut =
-                if self.ended && leading == 0 && unfinished.is_none() { self.pending.len() } else { whole };
+            let is_last = self.ended && leading == 0 && unfinished.is_none();
+            let (cut, refusal) = if is_last { framer.last_cut(&self.pending) } else { (whole, None) };
             if cut > 0 {
-                return Ok(Some(self.take_batch(cut)));
+                let mut raw = self.take_records(cut, framer);
+                raw.parts[0].refusal = refusal.map(String::from);
+                return Ok(Some(raw));
             }
             match framer.document_limit() {
                 _ if self.ended => return Ok(None),
@@ -168,12 +189,19 @@ impl Chunker {
                     Err(error)
                         if error.kind() == io::ErrorKind::WouldBlock && framer.is_whole(&self.pending) =>
                     {
-                        return Ok(Some(self.take_batch(self.pending.len())));
+                        return Ok(Some(self.take_records(self.pending.len(), framer)));
                     }
                     read => read?,
                 },
             }
         }
+    }
+
+    fn take_records(&mut self, length: usize, framer: &mut dyn Framer) -> RawBatch {
+        let mut raw = self.take_batch(length);
+        raw.parts[0].state = framer.state();
+        framer.advance(&raw.bytes);
+        raw
     }
 
     pub fn take_batch(&mut self, length: usize) -> RawBatch {

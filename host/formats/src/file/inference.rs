@@ -4,15 +4,19 @@ use std::collections::{HashMap, HashSet};
 
 use contextor_model::wording::{grouped, plain_name, quoted_list};
 use contextor_model::{Kind, Problem, Severity};
+use serde_json::{Map, Value, json};
 
 use super::names::unreadable;
 use super::reader::{StreamReader, check_encoding};
 use crate::decode::decoder::{Cells, Decoder};
-use crate::decode::layout::Layout;
+use crate::decode::layout::{InputColumn, Layout};
+use crate::decode::named::wider;
 use crate::decode::raw::RawBatch;
+use crate::decode::transcode::transcode;
 use crate::field::cell::Form;
 use crate::field::inference::{ColumnStats, Diagnostics, Scope, conclude};
 use crate::field::number::Decimal;
+use crate::field::time::zone_name;
 use crate::field::{Rule, Rules, Selector};
 use crate::limits::{
     CELLS_PER_CHUNK, CELLS_PER_VALUE, COLUMNS, INFERENCE_BYTES, INFERENCE_CELLS, MIB, SPARSE_FIELDS,
@@ -26,15 +30,36 @@ pub struct InferredFields {
     /// What was detected, for `check`.
     pub notes: Vec<String>,
     pub problems: Vec<Problem>,
+    /// The `format` setting that spells out what was detected. None if the files differ in that.
+    pub format: Option<Value>,
+    /// What a declared field would need beyond its rule: a column's number, or the zone that its heading names.
+    pub details: HashMap<String, Map<String, Value>>,
+}
+
+impl InferredFields {
+    /// Returns the `format` and the `fields` that read the input in the same way with nothing left to detect.
+    pub fn settings(&self) -> Value {
+        let field = |rule: &Rule| {
+            let details = self.details.get(&rule.name).cloned().unwrap_or_default();
+            (rule.name.clone(), rule.type_settings().into_iter().chain(details).collect::<Value>())
+        };
+        json!({ "format": self.format, "fields": self.rules.iter().flatten().map(field).collect::<Map<_, _>>() })
+    }
 }
 
 pub struct SchemaInference<'a> {
     rules: &'a Rules,
     time: Option<&'a str>,
     columns: Vec<(Rule, ColumnStats)>,
-    /// Every name that the input has input_names.
+    /// Every name that the input has shown.
     input_names: indexmap::IndexSet<String>,
     unnamed: HashSet<String>,
+    /// For each field under `types`, the index in `input_names` of the column that it replaces.
+    replaced: HashMap<String, usize>,
+    /// The streams' formats, each with what was detected as its settings.
+    formats: Vec<(&'static str, Map<String, Value>)>,
+    details: HashMap<String, Map<String, Value>>,
+    is_sparse: bool,
     quotes_text: bool,
     decimal: Option<Decimal>,
     /// Whether some file's format does not suggest a decimal comma, and whether some file's format does.
@@ -44,6 +69,8 @@ pub struct SchemaInference<'a> {
     notes: Vec<String>,
     /// The first warning about text that is not valid in its encoding.
     invalid_text: Option<Problem>,
+    /// The warnings of the first stream that had any when it was opened.
+    opening_warnings: Vec<Problem>,
     bytes: usize,
     rows: usize,
     /// How many cells have been read, the empty ones included.
@@ -63,10 +90,16 @@ impl<'a> SchemaInference<'a> {
                 .declared
                 .iter()
                 .flatten()
+                .chain(&rules.retyped)
                 .map(|rule| (rule.clone(), ColumnStats::default()))
                 .collect(),
             input_names: Default::default(),
             unnamed: HashSet::new(),
+            replaced: HashMap::new(),
+            formats: Vec::new(),
+            details: HashMap::new(),
+            is_sparse: false,
+            opening_warnings: Vec::new(),
             quotes_text: false,
             decimal: None,
             suggests_comma: [false; 2],
@@ -106,7 +139,12 @@ impl<'a> SchemaInference<'a> {
         if !self.notes.contains(&reader.describe()) {
             self.notes.push(reader.describe());
         }
-        self.invalid_text = self.invalid_text.take().or(reader.warning.take());
+        if !self.formats.contains(&reader.format) {
+            self.formats.push(reader.format.clone());
+        }
+        if self.opening_warnings.is_empty() {
+            self.opening_warnings = std::mem::take(&mut reader.warnings);
+        }
         // A header has columns, and may lack some, even with no record under it.
         self.add(&*reader.layout, &RawBatch::empty())?;
         let mut is_first = true;
@@ -127,24 +165,25 @@ impl<'a> SchemaInference<'a> {
         self.rows > 0
     }
 
-    fn add(&mut self, layout: &dyn Layout, raw: &RawBatch) -> Result<(), Vec<Problem>> {
-        (self.quotes_text, self.decimal) = (layout.quotes_text(), layout.decimal());
+    pub(crate) fn add(&mut self, layout: &dyn Layout, raw: &RawBatch) -> Result<(), Vec<Problem>> {
+        let transcoded = layout.transcoder().map(|transcoder| transcode(&*transcoder, raw));
+        let raw = transcoded.as_ref().unwrap_or(raw);
+        (self.is_sparse, self.quotes_text, self.decimal) =
+            (layout.is_sparse(), layout.quotes_text(), layout.decimal());
         self.suggests_comma[usize::from(layout.suggests_decimal_comma())] = true;
         self.warning = self.warning.take().or_else(|| layout.warning());
-        for column in layout.columns(&raw.bytes) {
-            if !self.input_names.insert(column.name.clone()) || self.rules.declared.is_some() {
-                continue;
-            }
-            if self.columns.len() == COLUMNS {
-                let message = format!("there are more than {} different fields", grouped(COLUMNS as u64));
-                return Err(vec![Problem::error(message).cure("Name those to read under `fields`.")]);
-            }
-            let rule = self.rules.inferred(&column.name, column.kind.unwrap_or(Kind::Text));
-            self.columns.push((rule, ColumnStats::new(column.kind)));
-            self.unnamed.extend(column.unnamed.then_some(column.name));
-        }
+        self.add_columns(&layout.columns(raw))?;
         self.check_density(layout, raw)?;
         let decoder = Decoder::new(layout, self.columns.iter().map(|(rule, _)| rule.clone()).collect())?;
+        for ((rule, _), learned) in self.columns.iter_mut().zip(decoder.rules()) {
+            rule.time.order = learned.time.order;
+            if let Some(zone) = learned.time.zone.as_ref().filter(|_| rule.time.zone.is_none()) {
+                self.details
+                    .entry(rule.name.clone())
+                    .or_default()
+                    .insert("zone".into(), json!(zone_name(zone)));
+            }
+        }
         let (grid, cells) = decoder.split(raw);
         self.rows += grid.rows();
         self.first_fault = self.first_fault.take().or(grid.faults.first().map(|fault| fault.reason.clone()));
@@ -160,6 +199,38 @@ impl<'a> SchemaInference<'a> {
         Ok(())
     }
 
+    fn add_columns(&mut self, columns: &[InputColumn]) -> Result<(), Vec<Problem>> {
+        let typed: HashMap<&str, Kind> =
+            columns.iter().filter_map(|it| Some((&*it.name, it.kind?))).collect();
+        for (rule, stats) in self.columns.iter_mut().filter(|(rule, _)| rule.inferred) {
+            if let Some(kind) = typed.get(&*rule.name) {
+                stats.fixed = wider(stats.fixed, Some(*kind));
+            }
+        }
+        for column in columns {
+            if !self.input_names.insert(column.name.clone()) || self.rules.declared.is_some() {
+                continue;
+            }
+            if let Some(at) =
+                self.rules.retyping(&column.name, |name| columns.iter().any(|it| it.name == name))
+            {
+                self.replaced.insert(self.rules.retyped[at].name.clone(), self.input_names.len() - 1);
+                continue;
+            }
+            if self.columns.len() >= COLUMNS {
+                let message = format!("there are more than {} different fields", grouped(COLUMNS as u64));
+                return Err(vec![Problem::error(message).cure("Name those to read under `fields`.")]);
+            }
+            let rule = self.rules.inferred(&column.name, column.kind.unwrap_or(Kind::Text));
+            self.columns.push((rule, ColumnStats::new(column.kind)));
+            if let Some(number) = column.number {
+                self.details.entry(column.name.clone()).or_default().insert("from".into(), number.into());
+            }
+            self.unnamed.extend(column.unnamed.then(|| column.name.clone()));
+        }
+        Ok(())
+    }
+
     /// Fails if the JSON keys seem to be data, such as devices' names. They would make a table that is vast and nearly
     /// empty.
     fn check_density(&mut self, layout: &dyn Layout, raw: &RawBatch) -> Result<(), Vec<Problem>> {
@@ -167,7 +238,7 @@ impl<'a> SchemaInference<'a> {
         if fields <= SPARSE_FIELDS || self.rules.declared.is_some() {
             return Ok(());
         }
-        let Some((rows, values)) = layout.density(&raw.bytes) else { return Ok(()) };
+        let Some((rows, values)) = layout.density(raw) else { return Ok(()) };
         self.density = (self.density.0 + rows, self.density.1 + values);
         let cells = self.density.0.saturating_mul(fields);
         if cells <= CELLS_PER_CHUNK || cells / CELLS_PER_VALUE <= self.density.1 {
@@ -196,14 +267,33 @@ impl<'a> SchemaInference<'a> {
             let seen = if self.bytes < INFERENCE_BYTES { "rows" } else { &limit };
             notes.push(format!("fields are inferred from the first {seen}, so whole numbers are floats"));
         }
-        problems.extend(self.invalid_text);
-        InferredFields { rules: Some(rules), notes, problems }
+        problems.extend(self.opening_warnings.into_iter().chain(self.invalid_text));
+        let format = <[_; 1]>::try_from(self.formats).ok().map(|[(name, mut settings)]| {
+            // Only a delimited format has `decimal`.
+            if settings.contains_key("delimiter") {
+                let marks: Vec<Decimal> =
+                    rules.iter().filter(|it| it.kind == Kind::Float).map(|it| it.decimal).collect();
+                let only = |mark| {
+                    marks.contains(&mark) && marks.iter().all(|it| [mark, Decimal::Unknown].contains(it))
+                };
+                let mark = only(Decimal::Point).then_some(".").or(only(Decimal::Comma).then_some(","));
+                settings.extend(mark.map(|mark| ("decimal".to_owned(), json!(mark))));
+            }
+            if settings.is_empty() { json!(name) } else { json!({ name: settings }) }
+        });
+        InferredFields { rules: Some(rules), notes, problems, format, details: self.details }
     }
 
     fn conclude(&mut self, complete: bool) -> (Vec<Rule>, Diagnostics) {
         self.columns.retain(|(rule, stats)| !(stats.is_empty() && self.unnamed.contains(&rule.name)));
         // A key that was null at first and an object later is read through its members.
         self.columns.retain(|(rule, stats)| !(rule.inferred && self.quotes_text && stats.has_only_objects()));
+        if !self.rules.retyped.is_empty() {
+            let place = |rule: &Rule| {
+                self.replaced.get(&rule.name).copied().or(self.input_names.get_index_of(&rule.name))
+            };
+            self.columns.sort_by_key(|(rule, _)| place(rule).unwrap_or(usize::MAX));
+        }
         self.name_the_time_field();
         let scope = self.scope(complete);
         let mut diagnostics = conclude(&mut self.columns, &scope);
@@ -220,7 +310,7 @@ impl<'a> SchemaInference<'a> {
             });
             diagnostics.problems.push(problem.cure("Declare them under `fields`."));
         }
-        if self.quotes_text && self.rules.declared.is_some() && !self.input_names.is_empty() {
+        if self.is_sparse && !self.input_names.is_empty() {
             diagnostics.problems.extend(self.never_seen().chain(self.spelled_two_ways()));
         }
         (self.columns.drain(..).map(|(rule, _)| rule).collect(), diagnostics)
@@ -239,7 +329,8 @@ impl<'a> SchemaInference<'a> {
 
     /// Lets `time: timestamp` find a column that is headed `Timestamp`.
     fn name_the_time_field(&mut self) {
-        let Some(time) = self.time.filter(|time| !self.input_names.contains(*time)) else { return };
+        let is_field = |time: &str| self.columns.iter().any(|(rule, _)| rule.name == time);
+        let Some(time) = self.time.filter(|time| !is_field(time)) else { return };
         let is_it = |rule: &Rule| rule.inferred && plain_name(&rule.name) == plain_name(time);
         if let Some((rule, _)) = self.columns.iter_mut().find(|(rule, _)| is_it(rule)) {
             rule.name = time.into();
@@ -252,7 +343,7 @@ impl<'a> SchemaInference<'a> {
         let read: Vec<Selector> = self.columns.iter().flat_map(|(rule, _)| rule.selectors()).collect();
         let mut spellings: HashMap<String, Vec<&str>> = HashMap::new();
         self.input_names.iter().for_each(|name| spellings.entry(plain_name(name)).or_default().push(name));
-        self.columns.iter().filter_map(move |(rule, _)| {
+        self.columns.iter().filter(|(rule, _)| !rule.inferred).filter_map(move |(rule, _)| {
             let [Selector::Name(path)] = &rule.selectors()[..] else { return None };
             let alike = spellings.get(&plain_name(path)).filter(|alike| alike.len() > 1)?;
             let unread = alike.iter().find(|name| !read.contains(&Selector::Name(name.to_string())))?;
@@ -269,15 +360,14 @@ impl<'a> SchemaInference<'a> {
     /// Warns of paths that no document has. A path may be absent from any one document, so a typo would otherwise give
     /// only nulls.
     fn never_seen(&self) -> impl Iterator<Item = Problem> {
-        self.columns.iter().filter(|(_, stats)| stats.is_empty()).filter_map(|(rule, _)| {
-            let [Selector::Name(path)] = &rule.selectors()[..] else { return None };
-            let known = || self.input_names.iter().map(String::as_str);
-            let problem = Problem::warning(format!("the input does not begin with any `{path}`")).suggest(
-                path,
-                known(),
-                format!("It has {}.", quoted_list(known())),
-            );
-            (!self.input_names.contains(path) && rule.default.is_none()).then(|| rule.blame(problem))
-        })
+        self.columns.iter().filter(|(rule, stats)| !rule.inferred && stats.is_empty()).filter_map(
+            |(rule, _)| {
+                let [Selector::Name(path)] = &rule.selectors()[..] else { return None };
+                let known = || self.input_names.iter().map(String::as_str);
+                let problem = Problem::warning(format!("the input does not begin with any `{path}`"))
+                    .suggest(path, known(), format!("It has {}.", quoted_list(known())));
+                (!self.input_names.contains(path) && rule.default.is_none()).then(|| rule.blame(problem))
+            },
+        )
     }
 }

@@ -5,11 +5,13 @@ use std::path::Path;
 use contextor_model::Problem;
 use contextor_model::connector::STANDARD;
 
-/// Returns the extension that tells the format, in lower case, and whether `.gz` follows the extension.
-pub fn extension(path: &Path) -> (String, bool) {
+use super::compression::Compression;
+
+/// Returns the extension that tells the format, in lower case, and the compression that a further extension names.
+pub fn extension(path: &Path) -> (String, Option<Compression>) {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let inner = name.strip_suffix(".gz");
-    (inner.unwrap_or(&name).rsplit_once('.').map_or("", |(_, extension)| extension).into(), inner.is_some())
+    let (inner, compression) = Compression::split_name(&name);
+    (inner.rsplit_once('.').map_or("", |(_, extension)| extension).into(), compression)
 }
 
 pub fn input_name(path: &Path) -> String {

@@ -1,45 +1,49 @@
 //! Opens one stream, detects its layout and reads its records, for planning and for the run alike.
 
-use std::io;
+use std::io::{self, Cursor};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use contextor_model::Problem;
 use contextor_model::connector::Chunk;
 use encoding_rs::Encoding;
+use serde_json::{Map, Value};
 
 use super::chunker::{Chunker, FileOffset};
+use super::compression::ByteStream;
 use super::inference::SchemaInference;
-use super::names::{extension, input_name, quoted, unreadable};
-use super::text::{self, ByteStream, Content};
+use super::names::{extension, input_name, quoted, unreadable, with_file_name};
+use super::text::{self, Content};
 use crate::decode::decoder::Decoder;
-use crate::decode::layout::{Framer, Head, HeadSize, Layout, StreamFormat};
+use crate::decode::layout::{Extracted, Framer, Head, HeadSize, Layout};
 use crate::decode::lines::count_lines;
+use crate::decode::new_columns::{NewColumns, Reported};
 use crate::decode::raw::RawBatch;
 use crate::field::{Rule, Rules};
 use crate::limits::{CELLS_PER_CHUNK, MIB, RECORD_BYTES};
-use crate::registry::SourceFormat;
+use crate::registry::{NamedFormat, SourceFormat};
 
 /// The checked settings of a source that reads streams.
 #[derive(Clone)]
 pub struct StreamDecoder {
     /// None if each file's extension or content gives its format.
-    pub(super) format: Option<Arc<dyn StreamFormat>>,
+    pub(super) format: Option<NamedFormat>,
     pub(super) encoding: Option<&'static Encoding>,
     pub rules: Rules,
     /// The rules that planning inferred. If there are none, each reader infers them from its first records.
     pub planned: Option<Vec<Rule>>,
+    pub(super) reported: Reported,
 }
 
 impl StreamDecoder {
     /// Returns None if the stream's content must show its format.
-    fn format_of(&self, path: &Path) -> Option<Arc<dyn StreamFormat>> {
+    fn format_of(&self, path: &Path) -> Option<NamedFormat> {
         self.format.clone().or_else(|| SourceFormat::of_extension(&extension(path).0)?.stream_format().ok())
     }
 
-    /// Whether this file is taken as it is: not unzipped, and not read as text.
-    pub fn is_binary(&self, path: &Path) -> bool {
-        self.format_of(path).is_some_and(|format| format.is_binary())
+    /// Whether this file is taken as it is, even if it seems to be compressed.
+    pub fn is_raw(&self, path: &Path) -> bool {
+        self.format_of(path).is_some_and(|format| format.is_raw())
     }
 
     /// `name` is the value of `$file`. If the stream `is_live`, this waits for no more bytes than the format needs.
@@ -50,22 +54,40 @@ impl StreamDecoder {
         name: Arc<str>,
         is_live: bool,
     ) -> Result<StreamReader, Problem> {
-        let (format, is_binary) = (self.format_of(path), self.is_binary(path));
+        let failed = |error: io::Error| unreadable(path, &error);
+        let mut content = if self.is_raw(path) {
+            Content::raw(stream)
+        } else {
+            Content::unpacked(stream).map_err(failed)?
+        };
+        let format = self.format_of(path).or_else(|| SourceFormat::of_magic(&content.start));
+        let is_binary = format.as_ref().is_some_and(|format| format.is_binary());
         let head_size = match &format {
             _ if !is_live => HeadSize::Full,
             Some(format) if self.format.is_some() || is_binary => format.min_head(),
             _ => HeadSize::FirstRecord,
         };
-        let content =
-            if is_binary { Ok(Content::binary(stream)) } else { Content::text(stream, self.encoding) };
-        let chunker = content.and_then(|content| Chunker::open(content, input_name(path).into(), head_size));
-        let mut chunker = chunker.map_err(|error| unreadable(path, &error))?;
-        let head = chunker.head();
-        if !is_binary {
-            check_is_text(head, path)?;
+        let (mut settings, mut warnings) = (Map::new(), Vec::new());
+        let extracted = format.as_ref().and_then(|format| format.extract(&mut content.stream)).transpose();
+        let extracted = extracted.map_err(|problem| with_file_name(path, vec![problem]).remove(0))?;
+        let is_extracted = extracted.is_some();
+        if let Some(Extracted { text, note, settings: selecting, warning }) = extracted {
+            content =
+                Content { notes: [content.notes, vec![note]].concat(), ..Content::raw(Cursor::new(text)) };
+            (settings, warnings) = (selecting, Vec::from_iter(warning));
+        } else if !is_binary {
+            content = content.into_text(self.encoding).map_err(failed)?;
         }
-        let format = format.map_or_else(|| SourceFormat::of_content(head.text).stream_format(), Ok)?;
-        let layout = format.detect(head, self.rules.declared.as_deref().unwrap_or_default())?;
+        let mut chunker = Chunker::open(content, input_name(path).into(), head_size).map_err(failed)?;
+        if !is_binary {
+            check_is_text(chunker.head(), path)?;
+        }
+        let format = format.map_or_else(|| SourceFormat::of_text(chunker.head().text).stream_format(), Ok)?;
+        chunker.read_until(|head| format.has_header(head)).map_err(failed)?;
+        let head = chunker.head();
+        let layout: Arc<dyn Layout> =
+            format.detect(head, self.rules.declared.as_deref().unwrap_or_default())?.into();
+        settings.extend(layout.settings());
         let framer = layout.framer();
         if head.whole_lines().is_empty()
             && head.text.len() > RECORD_BYTES
@@ -76,7 +98,7 @@ impl StreamDecoder {
             return Err(Problem::error(message).cure("Check its `format`."));
         }
         let preamble = chunker.take_batch(layout.preamble());
-        let warning = check_encoding(&preamble, path)?;
+        warnings.extend(check_encoding(&preamble, path)?);
         // Sparse JSON is far larger as a table than as text, so the more fields there are, the shorter the batches.
         let fields = self.planned.as_ref().or(self.rules.declared.as_ref()).map_or(1, Vec::len);
         let max_batch_bytes =
@@ -89,7 +111,10 @@ impl StreamDecoder {
             chunker,
             framer,
             max_batch_bytes,
-            warning,
+            warnings,
+            format: (format.name, settings),
+            is_extracted,
+            reports_new_columns: self.rules.declared.is_none(),
             decoder: None,
         })
     }
@@ -98,7 +123,8 @@ impl StreamDecoder {
 fn check_is_text(head: Head, path: &Path) -> Result<(), Problem> {
     let Some(kind) = text::foreign_kind(head.text) else { return Ok(()) };
     let mut cure =
-        "Save it as CSV or JSON. Parquet is read from a file whose name ends in `.parquet`.".to_owned();
+        "Name its `format`, or unpack it. Parquet is read from a file whose name ends in `.parquet`."
+            .to_owned();
     if kind == text::BINARY_DATA {
         cure += " If it is UTF-16, set `encoding` to `utf-16le` or `utf-16be`.";
     }
@@ -131,12 +157,18 @@ pub struct StreamReader {
     pub(super) path: PathBuf,
     /// The value of `$file`.
     name: Arc<str>,
-    pub(super) layout: Box<dyn Layout>,
+    pub(super) layout: Arc<dyn Layout>,
     chunker: Chunker,
     framer: Box<dyn Framer>,
     pub(super) max_batch_bytes: usize,
-    /// A warning about the text before the first record.
-    pub(super) warning: Option<Problem>,
+    /// Warnings about what comes before the first record.
+    pub(super) warnings: Vec<Problem>,
+    /// The format's name, and what was detected as its settings.
+    pub(super) format: (&'static str, Map<String, Value>),
+    /// The whole file was read when it was opened, so it cannot be followed.
+    pub is_extracted: bool,
+    /// Whether to warn of columns that the inferred fields lack.
+    pub reports_new_columns: bool,
     /// Made when the first chunk is.
     decoder: Option<Arc<Decoder>>,
 }
@@ -158,7 +190,21 @@ impl StreamReader {
             Some(decoder) => decoder,
             None => {
                 let infer = || SchemaInference::of_batch(&self.settings.rules, &*self.layout, &raw);
-                Arc::new(Decoder::new(&*self.layout, self.settings.planned.clone().map_or_else(infer, Ok)?)?)
+                let mut decoder =
+                    Decoder::new(&*self.layout, self.settings.planned.clone().map_or_else(infer, Ok)?)?;
+                if self.reports_new_columns {
+                    let new =
+                        NewColumns::new(self.layout.clone(), decoder.rules(), self.settings.reported.clone());
+                    // The header of a file that came after planning.
+                    new.report(&RawBatch::of_file(
+                        Default::default(),
+                        input_name(&self.path).into(),
+                        1,
+                        None,
+                    ));
+                    decoder.new_columns = Some(new);
+                }
+                Arc::new(decoder)
             }
         };
         Ok(self.decoder.insert(decoder).chunk(raw, work))
@@ -170,7 +216,7 @@ impl StreamReader {
     }
 
     pub fn skip_to(&mut self, offset: FileOffset) -> io::Result<()> {
-        self.chunker.skip_to(offset)
+        self.chunker.skip_to(offset, &mut *self.framer)
     }
 
     /// Whether the records are the elements of one JSON array.

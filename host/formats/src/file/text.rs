@@ -1,12 +1,12 @@
-//! Turns a file's bytes into UTF-8: it undoes gzip, and converts from the encoding that is stated.
+//! Turns a file's bytes into UTF-8: it undoes compression, and converts from the encoding that is stated.
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use contextor_model::Problem;
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::bufread::MultiGzDecoder;
 
+use super::compression::{ByteStream, Compression};
 use crate::decode::buffer::BufferPool;
 use crate::decode::raw::TextEncoding;
 
@@ -16,15 +16,13 @@ pub const CHUNK_BYTES: usize = 256 << 10;
 /// The capacity of a pooled buffer: a chunk, and the start of a record that the chunk before left over.
 pub const POOLED_BYTES: usize = CHUNK_BYTES + (16 << 10);
 
-pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-
-pub type ByteStream = Box<dyn Read + Send>;
-
 type Buffered = Box<dyn BufRead + Send>;
 
 /// A stream as a format reads it.
 pub struct Content {
     pub stream: Buffered,
+    /// The first few bytes, unless the stream is raw.
+    pub start: Vec<u8>,
     /// None for a binary format.
     pub encoding: Option<TextEncoding>,
     /// What `check` prints about the compression and the encoding.
@@ -32,21 +30,27 @@ pub struct Content {
 }
 
 impl Content {
-    pub fn binary(stream: ByteStream) -> Self {
-        Content { stream: buffered(stream), encoding: None, notes: Vec::new() }
+    pub fn raw(stream: impl Read + Send + 'static) -> Self {
+        Content { stream: buffered(stream), start: Vec::new(), encoding: None, notes: Vec::new() }
+    }
+
+    /// Undoes the compression that the stream's first bytes show.
+    pub fn unpacked(stream: ByteStream) -> io::Result<Self> {
+        let (mut stream, mut notes) = (buffered(stream), Vec::new());
+        let mut start = first_bytes(&mut stream)?;
+        if let Some(compression) = Compression::of_start(&start) {
+            notes.push(compression.title().into());
+            stream = buffered(compression.unpack(rejoined(start, stream)));
+            start = first_bytes(&mut stream)?;
+        }
+        let magic = start.iter().take(Compression::MAGIC_BYTES).copied().collect();
+        Ok(Content { stream: rejoined(start, stream), start: magic, encoding: None, notes })
     }
 
     /// The encoding is that of the byte order mark, or else `declared`, or else UTF-8.
-    pub fn text(stream: ByteStream, declared: Option<&'static Encoding>) -> io::Result<Self> {
-        let (mut stream, mut notes) = (buffered(stream), Vec::new());
-        let mut start = first_bytes(&mut stream)?;
-        if start.starts_with(&GZIP_MAGIC) {
-            notes.push("gzip".into());
-            stream = buffered(MultiGzDecoder::new(rejoined(start, stream)));
-            start = first_bytes(&mut stream)?;
-        }
+    pub fn into_text(self, declared: Option<&'static Encoding>) -> io::Result<Self> {
+        let Content { mut stream, start, mut notes, .. } = self;
         let stated = Encoding::for_bom(&start).map(|(encoding, _)| encoding).or(declared);
-        stream = rejoined(start, stream);
         if let Some(encoding) = stated {
             let converted = (encoding != UTF_8).then_some(encoding);
             notes.extend(converted.map(|encoding| encoding.name().into()));
@@ -59,7 +63,7 @@ impl Content {
             );
         }
         let encoding = TextEncoding { encoding: stated.unwrap_or(UTF_8), is_stated: stated.is_some() };
-        Ok(Content { stream, encoding: Some(encoding), notes })
+        Ok(Content { stream, start, encoding: Some(encoding), notes })
     }
 }
 
@@ -77,10 +81,13 @@ pub fn encoding(label: &str) -> Result<&'static Encoding, Problem> {
         })
 }
 
-/// Returns enough bytes to show gzip or a byte order mark, unless a shorter line ends first.
+/// Returns enough bytes to show compression, a binary format or a byte order mark, unless a shorter line ends first.
 fn first_bytes(stream: &mut Buffered) -> io::Result<Vec<u8>> {
     let mut start = Vec::new();
-    while start.len() < 3 && !start.ends_with(b"\n") && read_more(stream, &mut start)? > 0 {}
+    while start.len() < Compression::MAGIC_BYTES
+        && !start.ends_with(b"\n")
+        && read_more(stream, &mut start)? > 0
+    {}
     Ok(start)
 }
 
@@ -127,11 +134,12 @@ pub const BINARY_DATA: &str = "binary data";
 /// Returns what a file is, if its first bytes show that it is not text.
 pub fn foreign_kind(start: &[u8]) -> Option<&'static str> {
     match start {
-        [b'P', b'K', 3, 4, ..] => Some("a ZIP archive or an Excel workbook"),
+        [b'P', b'K', 3, 4, ..] => Some("a ZIP archive or a workbook"),
         [0xd0, 0xcf, 0x11, 0xe0, ..] => Some("an Excel workbook"),
         [b'P', b'A', b'R', b'1', 0x15, ..] => Some("Parquet"),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => {
-            Some("compressed, but not with gzip")
+        [b'O', b'b', b'j', 1, ..] => Some("Avro"),
+        [0xfd, b'7', b'z', b'X', b'Z', ..] | [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => {
+            Some("compressed in another way than with gzip or Zstandard")
         }
         _ if start.iter().take(64).filter(|byte| **byte == 0).count() > 3 => Some(BINARY_DATA),
         _ => None,

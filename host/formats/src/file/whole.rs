@@ -4,15 +4,17 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use contextor_model::wording::{plain_name, quoted_list};
-use contextor_model::{Kind, Problem};
+use contextor_model::{Field, Kind, Problem, find_field};
 use indexmap::IndexMap;
 
 use super::inference::InferredFields;
 use super::names::{unreadable, with_file_name};
+use crate::decode::named::wider;
 use crate::decode::whole_file::{OpenFile, WholeFileReader};
 use crate::field::{Rule, Rules, Selector};
 
 pub struct WholeFileDecoder {
+    pub(super) name: &'static str,
     /// The format's title, such as `Parquet`.
     pub title: &'static str,
     pub(super) open: OpenFile,
@@ -30,7 +32,7 @@ impl WholeFileDecoder {
         let mut columns: IndexMap<String, Option<Kind>> = IndexMap::new();
         for path in paths {
             let file = self.open(path).map_err(|error| vec![unreadable(path, &error)]);
-            match file.and_then(|file| file.select(rules.declared.as_deref().unwrap_or_default())) {
+            match file.and_then(|file| file.select(rules.declared.as_deref().unwrap_or(&rules.retyped))) {
                 Ok(file) => file.columns().for_each(|(name, kind)| {
                     columns.entry(name).and_modify(|known| *known = wider(*known, kind)).or_insert(kind);
                 }),
@@ -42,18 +44,28 @@ impl WholeFileDecoder {
                 }
             }
         }
-        let notes = vec![self.title.into()];
+        let (notes, format) = (vec![self.title.into()], Some(self.name.into()));
         if let Some(declared) = &rules.declared {
             return InferredFields {
                 rules: Some(declared.clone()),
                 notes,
+                format,
                 problems: doubtful_times(declared, &columns),
+                ..InferredFields::default()
             };
         }
-        let infer = |(name, kind): (&String, &Option<Kind>)| {
-            kind.map(|kind| rules.inferred(name, if time == Some(name) { Kind::Time } else { kind }))
+        let fields: Vec<Field> =
+            columns.iter().filter_map(|(name, kind)| Some(Field::new(name, (*kind)?))).collect();
+        let time = time.and_then(|time| find_field(&fields, time));
+        let infer = |(at, Field { name, kind }): (usize, &Field)| match rules
+            .retyping(name, |it| columns.contains_key(it))
+        {
+            Some(retyped) => rules.retyped[retyped].clone(),
+            None => rules.inferred(name, if time == Some(at) { Kind::Time } else { *kind }),
         };
-        let inferred: Vec<Rule> = columns.iter().filter_map(infer).collect();
+        let mut inferred: Vec<Rule> = fields.iter().enumerate().map(infer).collect();
+        let added = rules.retyped.iter().filter(|rule| inferred.iter().all(|it| it.name != rule.name));
+        inferred.extend(added.cloned().collect::<Vec<_>>());
         let left_out: Vec<&str> =
             columns.iter().filter(|(_, kind)| kind.is_none()).map(|(name, _)| name.as_str()).collect();
         let message = format!("no field can hold the type of {}", quoted_list(left_out.iter().copied()));
@@ -63,7 +75,7 @@ impl WholeFileDecoder {
             (false, true) => Vec::new(),
         };
         problems.extend(doubtful_times(&inferred, &columns));
-        InferredFields { rules: Some(inferred), notes, problems }
+        InferredFields { rules: Some(inferred), notes, problems, format, ..InferredFields::default() }
     }
 }
 
@@ -83,17 +95,10 @@ fn doubtful_times(rules: &[Rule], columns: &IndexMap<String, Option<Kind>>) -> V
         let problem =
             Problem::warning(format!("the whole numbers in `{}` are read as counts since 1970", rule.name));
         rule.blame(
-            problem.cure("Under `fields`, give it a `unit`, or for dates a `format` such as \"%Y%m%d\"."),
+            problem.cure(
+                "Under `types` or `fields`, give it a `unit`, or for dates a `format` such as \"%Y%m%d\".",
+            ),
         )
     };
     rules.iter().filter(is_doubtful).map(warning).collect()
-}
-
-/// Returns a type that holds both types, for a column on which two files disagree.
-fn wider(a: Option<Kind>, b: Option<Kind>) -> Option<Kind> {
-    Some(match (a?, b?) {
-        (a, b) if a == b => a,
-        (Kind::Int | Kind::Float, Kind::Int | Kind::Float) => Kind::Float,
-        _ => Kind::Text,
-    })
 }

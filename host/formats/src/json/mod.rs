@@ -1,5 +1,7 @@
 //! JSON: a document on each line, one array, or a document in each message.
 
+pub(crate) mod binary;
+pub(crate) mod each;
 pub(crate) mod frame;
 mod leaves;
 pub(crate) mod path;
@@ -7,6 +9,7 @@ pub(crate) mod scan;
 mod shape;
 pub(crate) mod split;
 pub(crate) mod time;
+mod unfold;
 mod write;
 
 use contextor_model::wording::plain_name;
@@ -15,17 +18,21 @@ use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use self::each::{Each, KEY_NAME};
 use self::frame::Framing;
 use self::path::{Path, Step, Tree};
 pub use self::scan::Scanner;
-use self::split::{Each, JsonSplitter};
+use self::split::JsonSplitter;
+use self::unfold::{Level, Unfolder};
 use self::write::JsonEncoder;
 pub use self::write::{escape, write_value};
 use crate::decode::layout::{
-    Binding, Framer, Head, InputColumn, Layout, StreamFormat, bind_inputs, index_needs_each,
+    Binding, Framer, Head, Input, InputColumn, Layout, StreamFormat, bind_inputs, index_needs_each,
 };
+use crate::decode::raw::RawBatch;
 use crate::descriptor::{Format, FormatDecoder, FormatEncoder, FormatSettings, Selection, Support};
-use crate::field::{Rule, Selector};
+use crate::field::{Label, Rule, Selector};
+use crate::settings::OneOrMany;
 
 const EXTENSIONS: &[&str] = &["json", "jsonl", "ndjson"];
 
@@ -48,19 +55,28 @@ pub(crate) const FORMAT: Format = Format {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct SourceSettings {
-    /// The path of an array, each element of which is a row. `$` is the document itself.
-    each: Option<String>,
+pub(crate) struct SourceSettings {
+    /// The path of an array or of an object keyed by device, each element of which is a row. `$` is the document
+    /// itself, and `devices[*].samples` has two levels. A list of paths pairs the values of parallel arrays.
+    each: Option<OneOrMany<String>>,
+}
+
+impl SourceSettings {
+    pub(crate) fn each(selection: &Selection) -> Result<Option<Each>, Problem> {
+        parse_each(selection.settings::<Self>()?.each.as_ref())
+    }
+}
+
+pub(crate) fn parse_each(setting: Option<&OneOrMany<String>>) -> Result<Option<Each>, Problem> {
+    setting.map(Each::parse).transpose().map_err(|problem| problem.at(["each"]))
 }
 
 struct JsonFormat {
-    each: Option<Path>,
+    each: Option<Each>,
 }
 
 fn decoder(selection: &Selection) -> Result<FormatDecoder, Problem> {
-    let SourceSettings { each } = selection.settings()?;
-    let each = each.as_deref().map(Path::parse).transpose().map_err(|problem| problem.at(["each"]))?;
-    Ok(FormatDecoder::stream(JsonFormat { each }))
+    Ok(FormatDecoder::stream(JsonFormat { each: SourceSettings::each(selection)? }))
 }
 
 impl StreamFormat for JsonFormat {
@@ -75,42 +91,50 @@ impl StreamFormat for JsonFormat {
     fn has_time_member(&self) -> bool {
         self.each.is_none()
     }
-}
 
-/// Whether a text begins as a JSON object, or as an array of objects or arrays.
-pub(crate) fn is_start(text: &[u8]) -> bool {
-    let rest = text.trim_ascii_start();
-    let second = rest.get(1..).and_then(|rest| rest.trim_ascii_start().first());
-    matches!(
-        (rest.first(), second),
-        (Some(b'{'), None | Some(b'"' | b'}')) | (Some(b'['), None | Some(b'{' | b'[' | b']'))
-    )
+    fn has_keys(&self) -> bool {
+        self.each.is_some()
+    }
+
+    /// JSON begins as an object, or as an array of objects or arrays.
+    fn recognizes(&self, start: &[u8]) -> bool {
+        let rest = start.trim_ascii_start();
+        let second = rest.get(1..).and_then(|rest| rest.trim_ascii_start().first());
+        matches!(
+            (rest.first(), second),
+            (Some(b'{'), None | Some(b'"' | b'}')) | (Some(b'['), None | Some(b'{' | b'[' | b']'))
+        )
+    }
 }
 
 pub struct JsonLayout {
     framing: Framing,
-    each: Option<Path>,
+    each: Option<Each>,
     /// The paths in the first documents.
     seen: IndexSet<String>,
 }
 
 impl JsonLayout {
-    pub fn detect(head: Head, each: Option<Path>, declared: &[Rule]) -> Self {
+    fn detect(head: Head, each: Option<Each>, declared: &[Rule]) -> Self {
         let is_position = |selector: Selector| match selector {
             Selector::Name(path) => path.starts_with("[0"),
             other => matches!(other, Selector::Number(_)),
         };
         let arrays_are_documents = match &each {
-            Some(path) => !matches!(path.steps.first(), Some(Step::Key(_))),
+            Some(each) => each.starts_at_array(),
             // `[1, 2]` on a line of its own is a record, if fields pick from it by position.
             None => declared.iter().flat_map(Rule::selectors).any(is_position) && !nests_arrays(head.text),
         };
         let framing = Framing::detect(head, arrays_are_documents);
-        let seen = leaves::leaves(&head.text[framing.preamble()..], framing, each.as_ref());
-        JsonLayout { framing, each, seen }
+        JsonLayout::new(framing, each, &head.text[framing.preamble()..])
     }
 
-    pub fn of_messages(each: Option<Path>) -> Self {
+    /// `first` are the first documents, which settle how names are spelled.
+    pub(crate) fn new(framing: Framing, each: Option<Each>, first: &[u8]) -> Self {
+        JsonLayout { seen: leaves::leaves([first].into_iter(), framing, each.as_ref()), framing, each }
+    }
+
+    pub(crate) fn of_messages(each: Option<Each>) -> Self {
         JsonLayout { framing: Framing::Message, each, seen: IndexSet::new() }
     }
 
@@ -118,7 +142,7 @@ impl JsonLayout {
     /// has.
     fn routes(&self, name: &str, rule: &Rule) -> Result<Vec<Path>, Problem> {
         let key = |name: &str| Path { from_top: false, steps: vec![Step::Key(name.into())] };
-        let mut routes = match Path::parse(name) {
+        let mut routes = match Path::parse(&name.replace("[*]", "")) {
             Ok(path) if path.steps.is_empty() && rule.inferred => vec![key(name)],
             Ok(path) => vec![path, key(name)],
             Err(_) if rule.inferred || rule.from.is_empty() => vec![key(name)],
@@ -161,26 +185,27 @@ impl Layout for JsonLayout {
         self.framing.framer()
     }
 
-    fn columns(&self, records: &[u8]) -> Vec<InputColumn> {
-        leaves::leaves(records, self.framing, self.each.as_ref())
+    fn columns(&self, records: &RawBatch) -> Vec<InputColumn> {
+        leaves::leaves(texts(records), self.framing, self.each.as_ref())
             .into_iter()
             .map(InputColumn::named)
             .collect()
     }
 
-    fn density(&self, records: &[u8]) -> Option<(usize, usize)> {
-        Some(leaves::density(records, self.framing, self.each.as_ref()))
+    fn is_sparse(&self) -> bool {
+        true
     }
 
-    fn max_absent_cells(&self, fields: usize) -> usize {
-        fields
+    fn density(&self, records: &RawBatch) -> Option<(usize, usize)> {
+        Some(leaves::density(texts(records), self.framing, self.each.as_ref()))
     }
 
     fn bind(&self, rules: &[Rule]) -> Result<Binding, Vec<Problem>> {
-        let (mut document, mut element) = (Tree::default(), Tree::default());
-        let (mut width, mut indexes, mut takers, mut named_taker) = (0, Vec::new(), Vec::new(), None);
-        let inputs = bind_inputs(rules, |rule, selector| {
-            let routes = match selector {
+        let (mut routes, mut indexes, mut takers, mut named_taker) =
+            (Vec::new(), Vec::new(), Vec::new(), None);
+        let (mut keys, mut width) = (Vec::new(), 0);
+        let mut inputs = bind_inputs(rules, |rule, selector| {
+            let own = match selector {
                 Selector::Name(name) => self.routes(name, rule)?,
                 Selector::Number(item) => vec![Path { from_top: false, steps: vec![Step::Item(*item)] }],
                 _ if self.each.is_none() => return Err(index_needs_each()),
@@ -189,36 +214,101 @@ impl Layout for JsonLayout {
                     Vec::new()
                 }
             };
-            if routes.first().is_some_and(|path| !path.from_top) {
+            let key = self.each.as_ref().and_then(|_| key_level(selector));
+            if key.is_none() && own.first().is_some_and(|path| !path.from_top) {
                 takers.push(self.takes_bare(rule).then_some(width));
             }
             if *selector == Selector::Name(leaves::BARE_NAME.into()) {
                 named_taker = Some(width);
             }
-            for path in routes {
-                if !path.from_top {
-                    element.insert(&path.steps, width);
-                }
-                if path.from_top || self.each.is_none() || matches!(path.steps.first(), Some(Step::Key(_))) {
-                    document.insert(&path.steps, width);
-                }
-            }
+            // An element's own `key` may be absent from some elements, and must then be null.
+            keys.extend(
+                key.filter(|_| !(self.seen.contains("$key") && *selector == Selector::Name(KEY_NAME.into())))
+                    .map(|level| (level, width)),
+            );
+            routes.extend(own.into_iter().map(|path| (path, width)));
             width += 1;
             Ok(Some(width - 1))
         })?;
         let bare = if let [only] = takers[..] { only } else { None };
-        let splitter = match &self.each {
-            None => JsonSplitter { framing: self.framing, width: width.max(1), document, each: None, bare },
-            Some(path) => {
-                document.insert(&path.steps, width);
-                let each = Some(Each { array: width, element, indexes, bare: bare.or(named_taker) });
-                JsonSplitter { framing: self.framing, width: width + 1, document, each, bare: None }
+        let mut document = Tree::default();
+        for (path, cell) in &routes {
+            if path.from_top || self.each.is_none() || matches!(path.steps.first(), Some(Step::Key(_))) {
+                document.insert(&path.steps, *cell);
             }
+        }
+        let Some(each) = &self.each else {
+            let splitter =
+                JsonSplitter { framing: self.framing, width: width.max(1), document, each: None, bare };
+            return Ok(Binding { splitter: Box::new(splitter), inputs });
         };
-        Ok(Binding { splitter: Box::new(splitter), inputs })
+        // `$key` is the key of the innermost object. Among arrays only, it is still the key of a Kafka message.
+        for input in inputs.iter_mut().flatten().filter(|input| **input == Input::Label(Label::Key)) {
+            keys.push((None, width));
+            (*input, width) = (Input::CellOrLabel(width, Label::Key), width + 1);
+        }
+        let (fields, mut levels) = (width, Vec::<Level>::new());
+        for (depth, paths) in each.levels.iter().enumerate() {
+            let above = levels.last_mut().map_or(&mut document, |level| &mut level.element);
+            let containers = width..width + paths.len();
+            paths.iter().zip(containers.clone()).for_each(|(steps, cell)| above.insert(steps, cell));
+            width = containers.end;
+            let keys =
+                keys.iter().filter(|(level, _)| level.is_none_or(|it| it == depth)).map(|(_, cell)| *cell);
+            levels.push(Level {
+                containers,
+                element: element_tree(each, depth, &routes),
+                keys: keys.collect(),
+            });
+        }
+        let each = Some(Unfolder {
+            levels,
+            fields,
+            indexes,
+            bare: bare.or(named_taker),
+            parallel: each.parallel.clone(),
+        });
+        Ok(Binding {
+            splitter: Box::new(JsonSplitter { framing: self.framing, width, document, each, bare: None }),
+            inputs,
+        })
     }
 
     fn quotes_text(&self) -> bool {
         true
     }
+}
+
+fn texts(records: &RawBatch) -> impl Iterator<Item = &[u8]> {
+    records.readable().map(|segment| &records.bytes[segment.span.clone()])
+}
+
+/// Some if the selector names the key of an element: of the level with this number, as `key_0` does, or of any level.
+fn key_level(selector: &Selector) -> Option<Option<usize>> {
+    let Selector::Name(name) = selector else { return None };
+    match name.strip_prefix('$').unwrap_or(name).strip_prefix(KEY_NAME)? {
+        "" => Some(None),
+        level => level.strip_prefix('_')?.parse().ok().map(Some),
+    }
+}
+
+/// Returns what to pick from the elements of a level. A path may start at the element, or lead to it from the document,
+/// as `devices[*].id` does.
+fn element_tree(each: &Each, depth: usize, routes: &[(Path, usize)]) -> Tree {
+    let (mut tree, lead) = (Tree::default(), each.steps_to(depth));
+    let above = &lead[..lead.len() - each.levels[depth][0].len()];
+    let parallel = each.parallel.iter().zip(&each.levels[depth]).filter(|_| depth + 1 == each.levels.len());
+    for (path, cell) in routes.iter().filter(|(path, _)| !path.from_top) {
+        tree.insert(&path.steps, *cell);
+        if let Some(rest @ [_, ..]) = path.steps.strip_prefix(&lead[..]).filter(|_| !lead.is_empty()) {
+            tree.insert(rest, *cell);
+        }
+        for (name, steps) in parallel.clone() {
+            if let Some(rest) = path.steps.strip_prefix(above).and_then(|rest| rest.strip_prefix(&steps[..]))
+            {
+                tree.insert(&[&[Step::Key(name.clone())], rest].concat(), *cell);
+            }
+        }
+    }
+    tree
 }

@@ -34,6 +34,10 @@ impl<'a> Scanner<'a> {
         Scanner { input: &input[..span.end], at: span.start, depth: 0 }
     }
 
+    pub fn input(&self) -> &'a [u8] {
+        self.input
+    }
+
     /// Skips white space, and returns the next byte.
     #[inline]
     pub fn peek(&mut self) -> Option<u8> {
@@ -70,7 +74,10 @@ impl<'a> Scanner<'a> {
         if self.input[start] == b'{' {
             self.members(|scanner, key| match tree.key(key, &mut next) {
                 Some(branch) => scanner.pick(branch, row, grid),
-                None => scanner.skip(),
+                None => {
+                    grid.has_unread_names |= tree.cells.is_empty();
+                    scanner.skip()
+                }
             })?;
         } else {
             self.items(|scanner, item| match tree.items.get(&item) {

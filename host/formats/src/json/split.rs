@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
+use super::each::items;
 use super::frame::Framing;
 use super::path::Tree;
 use super::scan::Scanner;
 use super::shape::{Shape, UNLIKE};
+use super::unfold::Unfolder;
 use crate::decode::grid::Grid;
 use crate::decode::layout::Splitter;
 use crate::decode::raw::Segment;
@@ -20,18 +22,8 @@ pub struct JsonSplitter {
     pub framing: Framing,
     pub width: usize,
     pub document: Tree,
-    pub each: Option<Each>,
+    pub each: Option<Unfolder>,
     /// The cell that takes a whole payload such as `21.5` or `ON`.
-    pub bare: Option<usize>,
-}
-
-pub struct Each {
-    /// The cell in which the `document` tree stores the array.
-    pub array: usize,
-    pub element: Tree,
-    /// The cells of `$index`.
-    pub indexes: Vec<usize>,
-    /// The cell that takes an element which is not an object.
     pub bare: Option<usize>,
 }
 
@@ -40,8 +32,8 @@ impl Splitter for JsonSplitter {
         self.width
     }
 
-    fn split(&self, segment: Range<usize>, grid: &mut Grid) {
-        self.split_spans([segment].into_iter(), grid);
+    fn split(&self, segment: &Segment, grid: &mut Grid) {
+        self.split_spans([segment.span.clone()].into_iter(), grid);
     }
 
     fn split_all(&self, segments: &[Segment], grid: &mut Grid) {
@@ -92,7 +84,7 @@ impl JsonSplitter {
         let rows = grid.cells.split_off(first);
         for (index, (span, row)) in documents.iter().zip(rows.chunks_exact(self.width)).enumerate() {
             if progress.cursors[index] == UNLIKE
-                || push(row, span.start as usize..span.end as usize, grid).is_err()
+                || grid.push_row(row, span.start as usize..span.end as usize).is_err()
             {
                 self.read_unlike(span, progress, grid);
             }
@@ -117,7 +109,7 @@ impl JsonSplitter {
         if first != b'[' || !self.document.items.is_empty() || !self.document.cells.is_empty() {
             return self.record(span, row, grid);
         }
-        let elements = elements(span, grid)?;
+        let elements = items(grid.input, span)?;
         if elements.is_empty() {
             return Err("it is an empty array");
         }
@@ -136,52 +128,14 @@ impl JsonSplitter {
         row.fill(Cell::default());
         pick(&self.document, self.bare, span.clone(), row, grid)?;
         match &self.each {
-            None => push(row, span, grid),
-            Some(each) => each.rows(row, span.len(), grid),
+            None => grid.push_row(row, span),
+            Some(each) => each.rows(0, row, span.len(), grid),
         }
-    }
-}
-
-impl Each {
-    /// Adds a row for each element. `size` is the length of the whole document.
-    fn rows(&self, outer: &[Cell], size: usize, grid: &mut Grid) -> Result<(), Flaw> {
-        let array = outer[self.array];
-        if array.form() != Form::Bare || !grid.raw(array).text.starts_with(b"[") {
-            return Err("it has no array at the path that `each` names");
-        }
-        let (first_cell, mut row) = (grid.cells.len(), outer.to_vec());
-        let (first_row, first_fault, elements) =
-            (grid.rows(), grid.faults.len(), elements(array.span(), grid)?);
-        grid.check_room(elements.len())?;
-        for (index, element) in elements.into_iter().enumerate() {
-            row.fill(Cell::default());
-            for cell in &self.indexes {
-                row[*cell] =
-                    grid.make_cell(Form::Bare, |made| made.extend(itoa::Buffer::new().format(index).bytes()));
-            }
-            let picked = pick(&self.element, self.bare, element.clone(), &mut row, grid);
-            if let Err(flaw) = picked.and_then(|()| push(&row, element.clone(), grid)) {
-                grid.fault(element, flaw);
-            }
-        }
-        // A field that no element has comes from the document around the array.
-        let mut shared = 0;
-        for (column, inherited) in outer[..self.array].iter().enumerate() {
-            let rows = &mut grid.cells[first_cell..];
-            if inherited.form() != Form::Absent
-                && rows.chunks_exact(outer.len()).all(|row| row[column].form() == Form::Absent)
-            {
-                rows.chunks_exact_mut(outer.len()).for_each(|row| row[column] = *inherited);
-                shared += inherited.span().len();
-            }
-        }
-        let repeated = shared.saturating_mul(grid.rows() - first_row);
-        grid.allow_repeating(repeated, size).inspect_err(|_| grid.truncate(first_row, first_fault))
     }
 }
 
 #[inline]
-fn pick(
+pub fn pick(
     tree: &Tree,
     bare: Option<usize>,
     span: Range<usize>,
@@ -203,23 +157,4 @@ fn pick(
             parsed
         }
     }
-}
-
-#[inline]
-pub fn push(row: &[Cell], span: Range<usize>, grid: &mut Grid) -> Result<(), Flaw> {
-    grid.check_room(1)?;
-    grid.cells.extend_from_slice(row);
-    grid.end_row(span);
-    Ok(())
-}
-
-/// Returns the spans of an array's elements. Fails unless the whole array is well formed.
-pub fn elements(array: Range<usize>, grid: &Grid) -> Result<Vec<Range<usize>>, Flaw> {
-    let (mut scanner, mut spans) = (Scanner::new(grid.input, array), Vec::new());
-    scanner.peek();
-    scanner.items(|scanner, _| {
-        let start = scanner.at;
-        scanner.skip().map(|()| spans.push(start..scanner.at))
-    })?;
-    scanner.finish().map(|()| spans)
 }

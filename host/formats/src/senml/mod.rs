@@ -13,14 +13,14 @@ use crate::decode::grid::Grid;
 use crate::decode::layout::{
     Binding, Framer, Head, InputColumn, Layout, Splitter, StreamFormat, bind_inputs,
 };
-use crate::decode::raw::Segment;
+use crate::decode::raw::{RawBatch, Segment};
 use crate::descriptor::{Format, FormatDecoder, FormatSettings, Support};
 use crate::field::time::TimeReader;
 use crate::field::{Flaw, Label, Rule, Selector};
+use crate::json::each::items;
 use crate::json::frame::Framing;
 use crate::json::path::Tree;
 use crate::json::scan::Scanner;
-use crate::json::split::elements;
 
 pub const FORMAT: Format = Format {
     name: "senml",
@@ -60,7 +60,7 @@ impl Layout for SenmlLayout {
         self.0.framer()
     }
 
-    fn columns(&self, _: &[u8]) -> Vec<InputColumn> {
+    fn columns(&self, _: &RawBatch) -> Vec<InputColumn> {
         COLUMNS
             .iter()
             .map(|(name, _, kind)| InputColumn { kind: Some(*kind), ..InputColumn::named(*name) })
@@ -98,15 +98,9 @@ impl Splitter for SenmlSplitter {
         COLUMNS.len()
     }
 
-    fn split(&self, segment: Range<usize>, grid: &mut Grid) {
-        self.packs(segment, None, grid);
-    }
-
-    fn split_all(&self, segments: &[Segment], grid: &mut Grid) {
-        for segment in segments {
-            let arrival = TimeReader::default().read(segment.label(&Label::Timestamp)).ok();
-            self.packs(segment.span.clone(), arrival, grid);
-        }
+    fn split(&self, segment: &Segment, grid: &mut Grid) {
+        let arrival = TimeReader::default().read(segment.label(&Label::Timestamp)).ok();
+        self.packs(segment.span.clone(), arrival, grid);
     }
 }
 
@@ -129,7 +123,7 @@ impl SenmlSplitter {
             return Err(NO_PACK);
         }
         let size = span.len();
-        let records = Some(elements(span, grid)?).filter(|records| !records.is_empty()).ok_or(NO_PACK)?;
+        let records = Some(items(grid.input, span)?).filter(|records| !records.is_empty()).ok_or(NO_PACK)?;
         grid.check_room(records.len())?;
         grid.allow_repeating(record::repeated_bytes(&records, size, grid.input), size)?;
         let mut pack = Pack::new(&self.labels, now);

@@ -12,7 +12,6 @@ use crate::field::print::Value;
 use crate::field::time::TimeReader;
 use crate::json::path::{Step, Tree};
 use crate::json::scan::Scanner;
-use crate::json::split::push;
 use crate::limits::{COLUMN_BYTES_PER_CHUNK, REPEATS_PER_RECORD};
 
 /// Each field's name, its label in a record, and its type.
@@ -104,7 +103,7 @@ impl<'a> Pack<'a> {
         row[2] = if is_given(&row[2]) { row[2] } else { unit };
         row[3] = add(value, row[3], grid)?;
         row[4] = add(sum, row[4], grid)?;
-        push(row, span, grid)
+        grid.push_row(row, span)
     }
 
     fn time(&self, parts: [Cell; 2], grid: &mut Grid) -> Result<Cell, Flaw> {

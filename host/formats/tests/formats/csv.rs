@@ -88,20 +88,23 @@ fn without_a_header_no_first_record_is_taken_for_one() {
         "s1,ERR,1\ns1,2,1\n",
         "s1,ERR,1710057600\ns2,2,1710057601\n",
         "2024-03-10,ERR\n2024-03-11,2\n",
-        "2024-03-10 08:00:00,21.5\n2024-03-10 08:01:00,22\n",
     ] {
-        let read = csv(text, json!({})).clean();
+        let read = csv(text, json!({}));
         assert_eq!(
-            (read.described.as_str(), read.rows.num_rows()),
-            ("CSV with commas, no header", 2),
+            (read.described.as_str(), read.rows.num_rows(), read.rejects[0].origin.line),
+            ("CSV with commas, no header", 1, Some(1)),
             "{text}"
         );
     }
+    assert_eq!(
+        csv("2024-03-10 08:00:00,21.5\n2024-03-10 08:01:00,22\n", json!({})).clean().rows.num_rows(),
+        2
+    );
 }
 
 #[test]
 fn a_header_holds_even_if_most_records_do_not_fit_it() {
-    for text in ["id,n\na,1\nb,2,3\nc,4,5\nd,6,7\n", "id,n,x\na,1\nb,2\nc,4,5\nd,6\n"] {
+    for text in ["id,n\na,1\nb,2,3\nc,4,5\nd,6,7\n", "id,n,x,y\na,1\nb,2\nc,4,5,6\nd,6\n"] {
         let read = csv(text, json!({}));
         assert_eq!(
             (read.fields[0].name.as_str(), read.rows.num_rows(), read.rejects.len()),
@@ -157,11 +160,10 @@ fn an_unquoted_decimal_comma_among_commas_is_not_misread() {
 
 #[test]
 fn a_first_record_with_failed_readings_is_no_line_of_units() {
-    for first in ["a,ERR,ERR", ",NaN,NaN", ",ERR,"] {
-        assert_eq!(
-            csv(format!("id,x,y\n{first}\nb,1,2\nb,1,2\nb,1,2\n"), json!({})).clean().rows.num_rows(),
-            4
-        );
+    for (first, rejected) in [("a,ERR,ERR", 1), (",NaN,NaN", 0), (",ERR,", 1), ("a,-,-", 0), ("a,low,low", 0)]
+    {
+        let read = csv(format!("id,x,y\n{first}\nb,1,2\nb,1,2\nb,1,2\n"), json!({}));
+        assert_eq!((read.rows.num_rows(), read.rejects.len()), (4 - rejected, rejected), "{first}");
     }
 }
 
@@ -266,7 +268,7 @@ fn words_under_the_header_are_skipped_only_if_they_are_plainly_units() {
 #[test]
 fn a_header_is_not_taken_for_a_title_in_silence() {
     let indexed = csv(",site,t\npump,hall,ERR\nfan,roof,21.5\nvalve,yard,22\n", json!({}));
-    assert_eq!(indexed.schema(), "column_0: text, site: text, t: text");
+    assert_eq!(indexed.schema(), "column_0: text, site: text, t: float");
     let gapped = csv("id,v\nboiler,offline\n\npump,offline\nfan,21.5\nvalve,22\n", json!({}));
     assert!(gapped.warnings.contains("looks like data"), "{}", gapped.warnings);
 }

@@ -18,7 +18,8 @@ pub fn try_run(settings: Value) -> Result<Read, String> {
 }
 
 pub fn plan(settings: &Value, path: &Path, problems: &mut Vec<Problem>) -> Result<FileDecoder, Vec<Problem>> {
-    let rules = Rules::of_file(&from_value(settings.clone()).unwrap(), problems);
+    let types = from_value::<Option<_>>(settings["types"].clone()).unwrap();
+    let rules = Rules::of_file(&from_value(settings.clone()).unwrap(), types.as_ref(), problems);
     let format: Option<SourceFormat> = from_value(settings["format"].clone()).unwrap();
     FileDecoder::plan(format.as_ref(), settings["encoding"].as_str(), rules, &[path.into()])
 }

@@ -128,7 +128,7 @@ fn each_makes_a_row_of_every_element() {
     assert_eq!(read.lines(), ["0,gw,a,x,1", "2,gw,,x,3"]);
     assert_eq!(
         read.reasons(),
-        ["1: `t`: `hot` is not a number", "3: it has no array at the path that `each` names"]
+        ["1: `t`: `hot` is not a number", "3: it has no array or object at the path that `each` names"]
     );
     assert_eq!(read.warnings, "");
 }

@@ -115,7 +115,7 @@ fn what_is_no_time_is_rejected() {
 
 #[test]
 fn small_numbers_draw_a_warning() {
-    assert!(read(&["45361.5"], json!({})).unwrap().warnings.contains("unit: s"));
+    assert!(read(&["4536.5"], json!({})).unwrap().warnings.contains("unit: s"));
     assert_eq!(read(&["45361.5"], json!({ "unit": "s" })).unwrap().warnings, "");
 }
 

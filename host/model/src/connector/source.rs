@@ -74,6 +74,8 @@ pub struct SourceInfo {
     /// The sum of every [`Chunk::work`], if that is known.
     pub total_work: Option<u64>,
     pub defaults: SourceDefaults,
+    /// What was detected in the input, as the `format` and the `fields` that would say the same.
+    pub detected: Option<serde_json::Value>,
 }
 
 impl SourceInfo {
@@ -97,6 +99,7 @@ impl SourceInfo {
             headers: None,
             total_work: None,
             defaults: SourceDefaults::default(),
+            detected: None,
         }
     }
 

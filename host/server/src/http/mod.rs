@@ -8,6 +8,7 @@ mod dead_letters;
 mod editing;
 mod extract;
 mod files;
+mod inspect;
 mod items;
 mod named;
 mod openapi;
@@ -63,6 +64,7 @@ fn routes() -> Vec<Route> {
         console::routes(),
         editing::routes(),
         query::routes(),
+        inspect::routes(),
         topologies::routes(),
         tap::routes(),
         dead_letters::routes(),

@@ -14,7 +14,7 @@ use contextor_model::{Field, Kind, Problem, index_of};
 
 use super::graph::DeclaredPart;
 use super::history::LiveSource;
-use super::inputs::unknown_field;
+use super::inputs::{spelled_as_in, unknown_field};
 use super::outputs::reason_field;
 use super::{EndpointReader, EndpointSettings, Outputs, Planner};
 use crate::document::Span;
@@ -37,7 +37,8 @@ impl FileUsage {
 
 /// Returns the time zone of a source's time field: the field's own `zone`, or else the source's.
 pub fn zone_of(settings: &serde_json::Value, time: Option<&str>) -> Option<String> {
-    let of_field = time.and_then(|time| settings["fields"][time]["zone"].as_str());
+    let of_field =
+        time.and_then(|time| ["fields", "types"].iter().find_map(|key| settings[key][time]["zone"].as_str()));
     of_field.or(settings["zone"].as_str()).map(String::from)
 }
 
@@ -58,7 +59,6 @@ impl Planner<'_> {
             self.endpoint_reader(part).settings::<SourceSpec>(|c| c.info().source_schema())?;
         let connector_settings = connector_settings?;
         let transport = connector_settings[connector.info().key].clone();
-        let own_zone = zone_of(&connector_settings, own.time.as_deref());
         let context = SourceContext { name: Some(part.name()), time: own.time.as_deref() };
         let source = connector
             .plan_source(connector_settings.clone(), context)
@@ -66,9 +66,11 @@ impl Planner<'_> {
             .ok()?;
         self.report_all(part, source.warnings());
         let SourceDefaults { key, time, max_ahead, zone } = source.info().defaults.clone();
+        let own_time = own.time.map(|time| spelled_as_in(&source.info().fields, time));
+        let own_zone = zone_of(&connector_settings, own_time.as_deref());
         let own = SourceSpec {
             key: own.key.or(key),
-            time: own.time.or(time),
+            time: own_time.or(time),
             max_ahead: own.max_ahead.or(max_ahead),
             ..own
         };

@@ -3,7 +3,7 @@
 use contextor_model::plan::{Stream, StreamId};
 use contextor_model::plugin::TableSchema;
 use contextor_model::wording::quoted_list;
-use contextor_model::{Field, Problem, index_of};
+use contextor_model::{Field, Problem, find_field};
 
 use super::Planner;
 use super::graph::{DeclaredPart, Reference, stream_name};
@@ -11,7 +11,7 @@ use super::graph::{DeclaredPart, Reference, stream_name};
 /// Makes an error such as "`drift` reads field `valeu`, but `readings` has `id`, `value`".
 pub fn unknown_field(reader: &str, name: &str, tables: &[&TableSchema]) -> Problem {
     let names = |table: &TableSchema| quoted_list(table.fields.iter().map(|field| field.name.as_str()));
-    let lacking = || tables.iter().filter(|table| index_of(&table.fields, name).is_none());
+    let lacking = || tables.iter().filter(|table| find_field(&table.fields, name).is_none());
     let has: Vec<String> = lacking().map(|table| format!("`{}` has {}", table.name, names(table))).collect();
     let known = lacking().flat_map(|table| &table.fields).map(|field| field.name.as_str());
     Problem::error(format!("{reader} field `{name}`, but {}", has.join(" and "))).suggest(
@@ -29,6 +29,11 @@ fn key_text(key: &[Field]) -> String {
             key.iter().map(|field| format!("`{field}`")).collect::<Vec<_>>().join(", ")
         ),
     }
+}
+
+/// Returns the name of the field that `name` means, which may differ from it in case. An unknown name stays as it is.
+pub fn spelled_as_in(fields: &[Field], name: String) -> String {
+    find_field(fields, &name).map_or(name, |at| fields[at].name.clone())
 }
 
 impl Planner<'_> {
@@ -161,8 +166,10 @@ impl Planner<'_> {
         table: &TableSchema,
     ) -> Option<Vec<usize>> {
         let positions = names.iter().enumerate().map(|(index, name)| {
-            let problem = match index_of(&table.fields, name) {
-                Some(_) if names[..index].contains(name) => {
+            let problem = match find_field(&table.fields, name) {
+                found @ Some(_)
+                    if names[..index].iter().any(|other| find_field(&table.fields, other) == found) =>
+                {
                     Problem::error(format!("the key names `{name}` twice"))
                 }
                 Some(position) => return Some(position),

@@ -18,7 +18,7 @@ use serde_json::Value;
 
 use super::edges::DeclaredEdge;
 use super::graph::DeclaredPart;
-use super::inputs::unknown_field;
+use super::inputs::{spelled_as_in, unknown_field};
 use super::lookup::unknown_plugin;
 use super::{Outputs, Planner, time_order, window, window_fit};
 use crate::conform::{PathMode, Subject};
@@ -92,13 +92,14 @@ impl Planner<'_> {
             state_ttl: spec.state_ttl.and_then(|ttl| parse_duration(&ttl).ok()),
             max_keys: spec.max_keys,
         };
-        spec.time.as_deref().map_or(Some(()), |time| self.check_new_time(part, &inputs, time))?;
+        let time = spec.time.map(|time| spelled_as_in(self.plan.streams[inputs[0]].fields(), time));
+        time.as_deref().map_or(Some(()), |time| self.check_new_time(part, &inputs, time))?;
         let mut settings = NodeSettings {
             inputs,
             edges,
             key,
             rekeys,
-            time: spec.time,
+            time,
             lateness,
             window,
             parallelism: spec.parallelism,
@@ -232,9 +233,10 @@ impl Planner<'_> {
         let grant = |(spelled, path)| GrantedFile { spelled, path, snapshot: is_watched.then(Arc::default) };
         let (files, memory_budget) =
             (files.into_iter().map(grant).collect(), self.context.memory_budget.cloned());
-        let setup =
+        let mut setup =
             Setup { node: name.into(), parameters, inputs, key: settings.key.clone(), files, memory_budget };
-        let (mut shape, timing) = (self.shape_of(part, configured, &setup)?, self.timing_within(&settings));
+        let (mut shape, timing) =
+            (self.shape_of(part, configured, &mut setup)?, self.timing_within(&settings));
         shape.timers &= timing.live || !plugin.description().says(keyword::LIVE_TIMERS);
         if !reads_rows || shape.reads.len() == 1 {
             self.check_same_fields(part, &settings.inputs)?;
@@ -302,11 +304,14 @@ impl Planner<'_> {
         &mut self,
         part: &DeclaredPart,
         configured: &ConfiguredPlugin,
-        setup: &Setup,
+        setup: &mut Setup,
     ) -> Option<Shape> {
         let plugin = &configured.plugin.description().name;
         let objections = match configured.plugin.transform_fields(setup) {
             Ok(Ok(shape)) => return Some(shape),
+            Ok(Err(objections)) if respell_fields(setup, &objections) => {
+                return self.shape_of(part, configured, setup);
+            }
             Ok(Err(objections)) => objections,
             Err(fault) => {
                 let problem = Problem::error(format!(
@@ -334,6 +339,42 @@ impl Planner<'_> {
         }
         None
     }
+}
+
+/// Where a parameter names a field in another case than the input's, gives the parameter the input's spelling. Returns
+/// whether that changed anything.
+fn respell_fields(setup: &mut Setup, objections: &[Objection]) -> bool {
+    fn replace(value: &mut Value, from: &str, to: &str) -> bool {
+        match value {
+            Value::String(text) if text == from => !std::mem::replace(text, to.into()).is_empty(),
+            Value::Array(items) => {
+                items.iter_mut().filter_map(|item| replace(item, from, to).then_some(())).count() > 0
+            }
+            _ => false,
+        }
+    }
+    let mut fields: Vec<Field> = Vec::new();
+    for field in setup.inputs.iter().flat_map(|input| &input.fields) {
+        if setup.inputs.len() == 1 || fields.iter().all(|other| other.name != field.name) {
+            fields.push(field.clone());
+        }
+    }
+    let mut has_changed = false;
+    for objection in objections {
+        let (Some(parameter), Some(name)) = (&objection.parameter, &objection.unknown_field) else {
+            continue;
+        };
+        let spelling = spelled_as_in(&fields, name.clone());
+        // The name may be the parameter's default, as `value` often is.
+        if let Some(given) =
+            setup.parameters.as_object_mut().filter(|_| spelling != *name && !parameter.contains('.'))
+        {
+            given.entry(parameter).or_insert_with(|| name.clone().into());
+        }
+        let value = setup.parameters.pointer_mut(&format!("/{}", parameter.replace('.', "/")));
+        has_changed |= spelling != *name && value.is_some_and(|value| replace(value, name, &spelling));
+    }
+    has_changed
 }
 
 /// Returns warnings where timers or `state_ttl` would not do what the user expects.

@@ -23,10 +23,13 @@ use crate::parsed::ParsedTopology;
 use crate::secrets::Secrets;
 use crate::yaml::{self, Content, Entry, Node};
 
-/// The extensions that any editor may name, each also with `.gz`. JSON may not be written, because it is YAML too and
-/// so could be included.
-const ROWS_WRITTEN: [&str; 5] = ["csv", "tsv", "jsonl", "ndjson", "parquet"];
-const ROWS_READ: [&str; 7] = ["csv", "tsv", "jsonl", "ndjson", "parquet", "json", "txt"];
+/// The extensions that any editor may name, each also with `.gz` or `.zst`. JSON may not be written, because it is
+/// YAML too and so could be included.
+const ROWS_WRITTEN: [&str; 9] = ["csv", "tsv", "jsonl", "ndjson", "parquet", "avro", "lp", "cbor", "msgpack"];
+const ROWS_READ: [&str; 16] = [
+    "csv", "tsv", "jsonl", "ndjson", "parquet", "avro", "lp", "cbor", "msgpack", "json", "txt", "xlsx",
+    "xls", "ods", "lvm", "dat",
+];
 const INCLUDED: [&str; 2] = ["yaml", "yml"];
 
 /// The settings of a connector that never appear in a received message, unlike its topic or its path.
@@ -282,7 +285,8 @@ fn file_privileges(settings: &Node, verb: &str, extensions: &[&str]) -> Vec<Priv
 /// Returns the privilege that naming this file takes. None if any editor may name it.
 fn file_privilege(path: &str, span: Option<Span>, verb: &str, extensions: &[&str]) -> Option<Privilege> {
     let plain = path.to_lowercase();
-    let extension = Path::new(plain.strip_suffix(".gz").unwrap_or(&plain)).extension();
+    let extension =
+        Path::new(plain.strip_suffix(".gz").or(plain.strip_suffix(".zst")).unwrap_or(&plain)).extension();
     if extension.is_some_and(|extension| extensions.iter().any(|it| extension == *it)) {
         return None;
     }

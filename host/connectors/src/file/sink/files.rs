@@ -129,7 +129,7 @@ impl AppendedFiles {
 
     /// Returns the rows of each file, and the rows that cannot be written to any file.
     fn route(&self, rows: &RecordBatch) -> (IndexMap<String, Vec<usize>>, Vec<Refusal>) {
-        let (columns, mut refusals) = (Values::of_batch(rows), Vec::new());
+        let (columns, mut refusals) = (Values::of_batch(rows), self.inexpressible(rows));
         let mut groups = self.sink.pattern.group(&columns, columns.get(self.sink.width), rows.num_rows());
         groups.retain(|name, rows| {
             let is_known = self.is_busy(name) || self.open_files.is_open(name);
@@ -140,7 +140,12 @@ impl AppendedFiles {
             false
         });
         refusals.sort_by_key(|refusal| refusal.row);
+        refusals.dedup_by_key(|refusal| refusal.row);
         (groups, refusals)
+    }
+
+    fn inexpressible(&self, rows: &RecordBatch) -> Vec<Refusal> {
+        self.sink.layout.refusals(&Values::of_batch(rows)[..self.sink.width], rows.num_rows())
     }
 
     fn encode(&mut self, rows: &RecordBatch) -> Vec<Refusal> {
@@ -148,7 +153,7 @@ impl AppendedFiles {
         let (fields, hidden) = columns.split_at(self.sink.width);
         if !self.sink.pattern.rotates() {
             self.add(String::new(), fields, 0..rows.num_rows());
-            return Vec::new();
+            return self.inexpressible(rows);
         }
         let (groups, refusals) = self.route(rows);
         for (name, rows) in groups {
@@ -227,9 +232,9 @@ impl Output for AppendedFiles {
         Ok(self.encode(rows))
     }
 
-    /// A gzip member for every few rows would be larger than the rows, so gzipped rows wait for a tick.
+    /// A frame for every few rows would be larger than the rows, so compressed rows wait for a tick.
     fn flush(&mut self) -> Result<(), Error> {
-        if matches!(self.sink.layout, FileLayout::Gzip(_)) { Ok(()) } else { self.drain() }
+        if matches!(self.sink.layout, FileLayout::Compressed(..)) { Ok(()) } else { self.drain() }
     }
 
     fn sync(&mut self) -> Result<Option<Offset>, Error> {
@@ -252,7 +257,7 @@ impl Output for AppendedFiles {
     /// Records the rows' files, so that the offset can say where each file ends before the commit.
     fn validate(&mut self, rows: &RecordBatch) -> Vec<Refusal> {
         if !self.sink.pattern.rotates() {
-            return Vec::new();
+            return self.inexpressible(rows);
         }
         let (groups, refusals) = self.route(rows);
         if let Some(commits) = &mut self.commits {
@@ -285,7 +290,7 @@ impl Output for AppendedFiles {
 
     fn tick_every(&self) -> Option<Duration> {
         match self.sink.layout {
-            FileLayout::Gzip(_) if self.commits.is_none() => Some(TICK),
+            FileLayout::Compressed(..) if self.commits.is_none() => Some(TICK),
             FileLayout::Journal(_) if self.sink.pattern.rotates() => Some(TICK),
             _ => self.retention.as_ref().map(Retention::interval),
         }

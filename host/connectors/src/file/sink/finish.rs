@@ -89,18 +89,21 @@ impl WholeFileFormat {
 
     /// Returns whether a file was written.
     fn convert(&self, journal: &LockedFile, to: &Path, even_if_empty: bool, file: &Path) -> io::Result<bool> {
+        // The last commit is found first, since a format may keep its metadata in its header.
         let mut reader = JournalReader::new(journal.file())?;
+        while reader.next_rows()?.is_some() {}
+        let (commit, mut reader) = (reader.commit, JournalReader::new(journal.file())?);
         let mut rows = reader.next_rows()?;
         let is_wanted = rows.is_some() || even_if_empty;
         if is_wanted {
             let fields = reader.fields.as_ref().unwrap_or(&self.fields);
             let mut writer = self.encoder.create(Box::new(File::create(to)?), fields)?;
+            if let Some((Commit { sink, checkpoint }, sum)) = commit {
+                writer.set_metadata(COMMIT_KEY, format!("{sink} {checkpoint} {sum}"));
+            }
             while let Some(batch) = rows {
                 writer.write(&batch)?;
                 rows = reader.next_rows()?;
-            }
-            if let Some((Commit { sink, checkpoint }, sum)) = reader.commit {
-                writer.set_metadata(COMMIT_KEY, format!("{sink} {checkpoint} {sum}"));
             }
             writer.finish()?;
         }

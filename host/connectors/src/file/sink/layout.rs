@@ -2,14 +2,13 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::sync::Arc;
 
 use contextor_formats::Encoder;
 use contextor_formats::field::print::Values;
-use flate2::bufread::GzDecoder;
-use flate2::read::MultiGzDecoder;
-use flate2::write::GzEncoder;
+use contextor_formats::file::Compression;
+use contextor_model::connector::Refusal;
 
 use super::finish::WholeFileFormat;
 use super::journal::{self, Commit};
@@ -20,8 +19,8 @@ const SEARCH_BYTES: u64 = 64 << 10;
 #[derive(Clone)]
 pub enum FileLayout {
     Lines(Arc<Encoder>),
-    /// Lines in a series of gzip members.
-    Gzip(Arc<Encoder>),
+    /// Lines in a series of compressed frames.
+    Compressed(Arc<Encoder>, Compression),
     /// Rows are appended to a journal, from which the file is made when it is finished.
     Journal(Arc<WholeFileFormat>),
 }
@@ -30,7 +29,7 @@ impl FileLayout {
     /// Returns the encoded header, which is empty if the format has none.
     pub fn header_line(&self) -> Vec<u8> {
         let mut header = Vec::new();
-        if let FileLayout::Lines(encoder) | FileLayout::Gzip(encoder) = self {
+        if let FileLayout::Lines(encoder) | FileLayout::Compressed(encoder, _) = self {
             encoder.header(&mut header);
         }
         header
@@ -40,15 +39,27 @@ impl FileLayout {
     pub fn header(&self) -> io::Result<Vec<u8>> {
         match self {
             FileLayout::Lines(_) => Ok(self.header_line()),
-            FileLayout::Gzip(_) => gzip_member(&self.header_line()),
+            FileLayout::Compressed(_, compression) => compression.frame(&self.header_line()),
             FileLayout::Journal(format) => journal::header(&format.fields),
         }
     }
 
     pub fn encode(&self, columns: &[Values], rows: impl Iterator<Item = usize>, out: &mut Vec<u8>) {
         match self {
-            FileLayout::Lines(encoder) | FileLayout::Gzip(encoder) => encoder.records(columns, rows, out),
+            FileLayout::Lines(encoder) | FileLayout::Compressed(encoder, _) => {
+                encoder.records(columns, rows, out)
+            }
             FileLayout::Journal(_) => journal::encode(columns, rows, out),
+        }
+    }
+
+    /// Returns the rows that the format cannot express, and that [`Self::encode`] leaves out.
+    pub fn refusals(&self, columns: &[Values], rows: usize) -> Vec<Refusal> {
+        match self {
+            FileLayout::Lines(encoder) | FileLayout::Compressed(encoder, _) => {
+                encoder.refusals(columns, 0..rows)
+            }
+            FileLayout::Journal(_) => Vec::new(),
         }
     }
 
@@ -58,7 +69,7 @@ impl FileLayout {
         match self {
             _ if rows.is_empty() => Ok(rows.into()),
             FileLayout::Lines(_) => Ok(rows.into()),
-            FileLayout::Gzip(_) => gzip_member(rows).map(Cow::Owned),
+            FileLayout::Compressed(_, compression) => compression.frame(rows).map(Cow::Owned),
             FileLayout::Journal(_) => journal::record(commit, rows).map(Cow::Owned),
         }
     }
@@ -68,10 +79,11 @@ impl FileLayout {
         let enough = 2 * self.header()?.len().max(self.header_line().len()) as u64 + 64;
         match self {
             FileLayout::Lines(encoder) => Ok(encoder.fits(&locked::read(file, 0..enough)?)),
-            FileLayout::Gzip(encoder) => {
+            FileLayout::Compressed(encoder, compression) => {
                 let mut start = Vec::new();
                 file.rewind()?;
-                let is_sound = MultiGzDecoder::new(file).take(enough).read_to_end(&mut start).is_ok();
+                let is_sound =
+                    compression.unpack(file.try_clone()?).take(enough).read_to_end(&mut start).is_ok();
                 Ok((is_sound || !start.is_empty()) && encoder.fits(&start))
             }
             FileLayout::Journal(_) => Ok(locked::read(file, 0..enough)?.starts_with(&self.header()?)),
@@ -85,16 +97,10 @@ impl FileLayout {
         match self {
             FileLayout::Lines(encoder) if encoder.ends_lines() => end_of_lines(file, from, length),
             FileLayout::Lines(_) => Ok(if from > 0 { from } else { length }),
-            FileLayout::Gzip(_) => end_of_members(file, from),
+            FileLayout::Compressed(_, compression) => end_of_frames(file, from, *compression),
             FileLayout::Journal(_) => journal::whole_length(file),
         }
     }
-}
-
-fn gzip_member(bytes: &[u8]) -> io::Result<Vec<u8>> {
-    let mut member = GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    member.write_all(bytes)?;
-    member.finish()
 }
 
 fn end_of_lines(file: &File, from: u64, mut end: u64) -> io::Result<u64> {
@@ -108,12 +114,12 @@ fn end_of_lines(file: &File, from: u64, mut end: u64) -> io::Result<u64> {
     Ok(from)
 }
 
-fn end_of_members(file: &File, from: u64) -> io::Result<u64> {
+fn end_of_frames(file: &File, from: u64, compression: Compression) -> io::Result<u64> {
     let (mut reader, mut end) = (BufReader::new(file), from);
     reader.seek(SeekFrom::Start(from))?;
     while !reader.fill_buf()?.is_empty() {
-        match io::copy(&mut GzDecoder::new(&mut reader), &mut io::sink()) {
-            Ok(_) => end = reader.stream_position()?,
+        match compression.skip_frame(&mut reader) {
+            Ok(()) => end = reader.stream_position()?,
             Err(error) if error.raw_os_error().is_some() => return Err(error),
             Err(_) => break,
         }

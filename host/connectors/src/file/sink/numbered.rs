@@ -3,10 +3,12 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// Returns where the extension begins. A final `.gz` counts as part of the extension.
+use contextor_formats::file::Compression;
+
+/// Returns where the extension begins. A final `.gz` or `.zst` counts as part of the extension.
 fn end_of_stem(name: &str) -> usize {
     let start = name.rfind('/').map_or(0, |slash| slash + 1);
-    let inner = name.strip_suffix(".gz").unwrap_or(name);
+    let (inner, _) = Compression::split_name(name);
     inner.rfind('.').filter(|dot| *dot > start).unwrap_or(inner.len())
 }
 

@@ -11,8 +11,8 @@ use arrow_array::RecordBatch;
 use contextor_formats::Encoder;
 use contextor_formats::WholeFileWriter;
 use contextor_formats::field::print::Values;
+use contextor_formats::file::FrameWriter;
 use contextor_model::connector::{Error, Offset, Refusal, STANDARD};
-use flate2::write::GzEncoder;
 
 use super::finish::{self, WholeFileFormat};
 use super::layout::FileLayout;
@@ -80,8 +80,8 @@ pub fn stream(path: &Path, name: String, layout: &FileLayout) -> io::Result<Box<
         if path == Path::new(STANDARD) { Box::new(io::stdout()) } else { Box::new(File::create(path)?) };
     let (encoder, target) = match layout {
         FileLayout::Lines(encoder) => (encoder, Target::Plain(bytes)),
-        FileLayout::Gzip(encoder) => {
-            (encoder, Target::Gzip(Box::new(GzEncoder::new(bytes, flate2::Compression::fast()))))
+        FileLayout::Compressed(encoder, compression) => {
+            (encoder, Target::Compressed(compression.writer(bytes)?))
         }
         FileLayout::Journal(format) => {
             return Ok(Box::new(WholeFileOutput {
@@ -110,7 +110,7 @@ pub fn whole_file(path: &Path, format: &WholeFileFormat) -> io::Result<Box<dyn O
 
 enum Target {
     Plain(Bytes),
-    Gzip(Box<GzEncoder<Bytes>>),
+    Compressed(Box<dyn FrameWriter>),
 }
 
 struct Lines {
@@ -125,7 +125,7 @@ impl Lines {
     fn drain(&mut self) -> io::Result<&mut dyn Write> {
         let target: &mut dyn Write = match &mut self.target {
             Target::Plain(plain) => plain,
-            Target::Gzip(gzip) => gzip,
+            Target::Compressed(frame) => frame,
         };
         target.write_all(&self.buffer)?;
         self.buffer.clear();
@@ -135,11 +135,12 @@ impl Lines {
 
 impl Output for Lines {
     fn write(&mut self, rows: &RecordBatch) -> Result<Vec<Refusal>, Error> {
-        self.encoder.records(&Values::of_batch(rows), 0..rows.num_rows(), &mut self.buffer);
+        let columns = Values::of_batch(rows);
+        self.encoder.records(&columns, 0..rows.num_rows(), &mut self.buffer);
         if self.buffer.len() >= BUFFER_BYTES {
             self.drain().map(drop).map_err(|cause| failure(&self.name, cause))?;
         }
-        Ok(Vec::new())
+        Ok(self.encoder.refusals(&columns, 0..rows.num_rows()))
     }
 
     fn flush(&mut self) -> Result<(), Error> {
@@ -148,8 +149,8 @@ impl Output for Lines {
 
     fn finish(&mut self) -> Result<(), Error> {
         self.flush()?;
-        let Target::Gzip(gzip) = &mut self.target else { return Ok(()) };
-        gzip.try_finish().map_err(|cause| failure(&self.name, cause))
+        let Target::Compressed(frame) = &mut self.target else { return Ok(()) };
+        frame.end().map_err(|cause| failure(&self.name, cause))
     }
 }
 

@@ -60,8 +60,8 @@ pub fn repair(
     let whole = layout.whole_length(file.file(), from)?;
     match (layout, own_from) {
         _ if whole == file.length() => {}
-        // The rows in a long gzip member that was cut short can still be read, and may be from an earlier run.
-        (FileLayout::Gzip(_), None | Some(0)) => return Ok(Some("was left unfinished")),
+        // The rows in a long compressed frame that was cut short can still be read, and may be from an earlier run.
+        (FileLayout::Compressed(..), None | Some(0)) => return Ok(Some("was left unfinished")),
         (FileLayout::Lines(_), None) => {
             tracing::warn!(
                 "The last line of {} has no end, and may be cut short; it is kept",

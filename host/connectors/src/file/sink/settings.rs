@@ -22,8 +22,8 @@ use super::pattern::Pattern;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
-    /// The file to write, or `-` for standard output. A name that ends in `.gz` is compressed. With a time or
-    /// fields in it, as in `alarms/%Y-%m-%d/{site}.csv`, each row goes to the file that it names.
+    /// The file to write, or `-` for standard output. A name that ends in `.gz` or `.zst` is compressed. With
+    /// a time or fields in it, as in `alarms/%Y-%m-%d/{site}.csv`, each row goes to the file that it names.
     #[schemars(extend("format" = "path"))]
     file: String,
     /// How rows are written. Without it the extension tells, or else it is CSV.
@@ -39,7 +39,11 @@ pub struct Settings {
 
 pub fn plan(settings: Settings, context: SinkContext<'_>) -> Planned<dyn Sink> {
     let path = PathBuf::from(&settings.file);
-    let format = settings.format.clone().unwrap_or_else(|| SinkFormat::of_extension(&extension(&path).0));
+    let format = settings
+        .format
+        .clone()
+        .unwrap_or_else(|| SinkFormat::of_extension(&extension(&path).0))
+        .for_rows(context);
     match (settings.names(context.fields), settings.layout(&format, context.fields)) {
         (Ok((pattern, keep)), Ok(layout)) => Ok(Arc::new(
             FileSink {
@@ -58,9 +62,11 @@ pub fn plan(settings: Settings, context: SinkContext<'_>) -> Planned<dyn Sink> {
 
 impl Settings {
     fn layout(&self, format: &SinkFormat, fields: &[Field]) -> Result<FileLayout, Vec<Problem>> {
-        let (_, is_gzip) = extension(Path::new(&self.file));
+        let (_, compression) = extension(Path::new(&self.file));
         Ok(match format.file_encoder(fields, self.spreadsheet)? {
-            FormatEncoder::Rows(encoder) if is_gzip => FileLayout::Gzip(Arc::new(encoder)),
+            FormatEncoder::Rows(encoder) if let Some(compression) = compression => {
+                FileLayout::Compressed(Arc::new(encoder), compression)
+            }
             FormatEncoder::Rows(encoder) => FileLayout::Lines(Arc::new(encoder)),
             FormatEncoder::WholeFile(encoder) => {
                 FileLayout::Journal(Arc::new(WholeFileFormat { fields: fields.into(), encoder }))

@@ -62,6 +62,11 @@ impl Inspector<'_> {
             };
             seen_all &= file
                 .and_then(|file| self.decoder.open(Box::new(file), path, self.location.name_of(path), false))
+                .and_then(|reader| match reader.is_extracted && follow {
+                    true => Err(Problem::error("this file is read as a whole, so it cannot be followed")
+                        .cure("Remove `follow`.")),
+                    false => Ok(reader),
+                })
                 .map_err(|problem| vec![problem])
                 .and_then(|reader| self.inference.read(reader, SchemaInference::wants_more))
                 .map_err(

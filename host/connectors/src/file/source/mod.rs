@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use contextor_formats::SourceFormat;
-use contextor_formats::field::{FieldSettings, Rule, Rules};
+use contextor_formats::field::{FieldSettings, FieldTypes, Rule, Rules};
 use contextor_formats::file::{FileDecoder, InferredFields, input_name};
 use contextor_model::connector::{
     BoxFuture, Chunk, Error, Feed, Offset, Planned, Recovery, Source, SourceContext, SourceInfo,
@@ -29,13 +29,16 @@ use super::location::Location;
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
 pub struct Settings {
-    /// The file to read, a pattern such as `logs/*.csv`, or `-` for standard input. It may be gzipped.
+    /// The file to read, a pattern such as `logs/*.csv`, or `-` for standard input. It may be compressed with gzip
+    /// or Zstandard.
     #[schemars(extend("format" = "path"))]
     file: String,
     /// How the file is written. Without it, its extension or its first bytes tell.
     format: Option<SourceFormat>,
     #[serde(flatten)]
     fields: FieldSettings,
+    /// Some fields as under `fields`, such as `{ firmware: text }`, while all others are inferred.
+    types: Option<FieldTypes>,
     /// Such as `utf-8` or `iso-8859-2`. Without it or a byte order mark, the file must be UTF-8.
     encoding: Option<String>,
     /// Keep reading as files grow, and take up new ones: after a rotation, or as they come to match the pattern.
@@ -54,7 +57,7 @@ struct FileSource {
 
 pub fn plan(settings: Settings, context: SourceContext<'_>) -> Planned<dyn Source> {
     let mut problems = Vec::new();
-    let rules = Rules::of_file(&settings.fields, &mut problems);
+    let rules = Rules::of_file(&settings.fields, settings.types.as_ref(), &mut problems);
     let declared = rules.declared.clone();
     let location = find(&settings, rules.declared.is_some(), &mut problems);
     let location = location.map(Arc::new).map_err(|problem| problems.push(problem.at(["file"])));
@@ -65,6 +68,7 @@ pub fn plan(settings: Settings, context: SourceContext<'_>) -> Planned<dyn Sourc
         Ok(prepared) => prepared,
         Err(problem) => return Err([problems, vec![problem]].concat()),
     };
+    let detected = Some(inferred.settings());
     problems.extend(
         inferred.problems.into_iter().map(|it| if it.path.is_empty() { it.at(["file"]) } else { it }),
     );
@@ -87,6 +91,7 @@ pub fn plan(settings: Settings, context: SourceContext<'_>) -> Planned<dyn Sourc
         info: SourceInfo {
             is_live,
             total_work,
+            detected,
             ..SourceInfo::new(fields, description, Vec::new(), recovery)
         },
         has_lines,

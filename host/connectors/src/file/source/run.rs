@@ -35,7 +35,8 @@ pub trait FileInput: Send + Sync {
 pub async fn forward(input: Arc<dyn FileInput>, feed: Feed) -> Result<(), Error> {
     let (sender, mut chunks) = mpsc::channel(1);
     let offset = feed.offset().cloned();
-    let read = move || input.read(&sender, offset.as_ref());
+    let span = tracing::Span::current();
+    let read = move || span.in_scope(|| input.read(&sender, offset.as_ref()));
     let (report, outcome) = tokio::sync::oneshot::channel();
     std::thread::Builder::new()
         .name("file".into())
@@ -81,6 +82,7 @@ impl FileInput for StreamInput {
         };
         let read = |(path, lines): (&Path, Vec<u8>)| {
             let mut reader = self.open(Box::new(io::Cursor::new(lines)), path, false).ok()?;
+            reader.reports_new_columns = false;
             Some(std::iter::from_fn(move || {
                 reader.next_batch().ok()?.and_then(|raw| reader.chunk(raw, 0).ok())
             }))

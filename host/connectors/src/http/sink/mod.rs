@@ -104,6 +104,7 @@ pub fn plan(Settings { http, format }: Settings, context: SinkContext<'_>) -> Pl
         }
     };
     let target = UrlTemplate::new(&http.url, &http.access, fields).map_err(within)?;
+    let format = format.map(|format| format.for_rows(context));
     let media_type = format.as_ref().map(|format| format.media_type(fields));
     let headers =
         HeaderTemplates::new(&http.headers, &target.endpoint, media_type, fields).map_err(within)?;
@@ -172,10 +173,11 @@ impl Webhook {
     /// Returns each row's request, or the reason why the row has none.
     fn requests(&self, rows: &RecordBatch) -> Vec<Result<HttpRequest, String>> {
         let columns = Values::of_batch(rows);
-        let mut bodies = self.body.iter().flat_map(|(encoder, _)| encoder.messages(rows));
         let request = |row| {
+            let mut body = Vec::new();
+            self.body.iter().try_for_each(|(encoder, _)| encoder.message(&columns, row, &mut body))?;
             Ok(HttpRequest {
-                body: bodies.next().map(Into::into),
+                body: self.body.is_some().then(|| body.into()),
                 method: self.method.clone(),
                 url: self.target.url(&columns, row)?,
                 headers: self.headers.of_row(&columns, row)?,

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use contextor_formats::SinkFormat;
 use contextor_formats::settings::{Spelling, parse};
-use contextor_model::connector::{BoxFuture, Error, Sink, SinkInfo, Writer, WriterContext};
+use contextor_model::connector::{BoxFuture, Error, Sink, SinkContext, SinkInfo, Writer, WriterContext};
 use contextor_model::wording::excerpt;
 use contextor_model::{Field, Problem, index_of};
 use schemars::JsonSchema;
@@ -59,10 +59,10 @@ pub struct KafkaSinkConfig {
 }
 
 impl KafkaSinkConfig {
-    /// Checks the settings that the connector plans a sink from, for rows with these fields. Opens no connection.
-    pub fn plan(settings: Value, fields: &[Field]) -> Result<Self, Vec<Problem>> {
-        let settings: Settings = parse(settings)?;
-        let (kafka, format) = (settings.kafka, settings.format.unwrap_or(SinkFormat::JSON));
+    /// Checks the settings that the connector plans a sink from, for these rows. Opens no connection.
+    pub fn plan(settings: Value, context: SinkContext) -> Result<Self, Vec<Problem>> {
+        let (settings, fields): (Settings, _) = (parse(settings)?, context.fields);
+        let (kafka, format) = (settings.kafka, settings.format.unwrap_or(SinkFormat::JSON).for_rows(context));
         let mut problems = Vec::new();
         let brokers = kafka.brokers.plan(ClientRole::Producer).map_err(|all| problems.extend(all));
         let topic = topic(&kafka.topic, fields).map_err(|problem| problems.push(problem));

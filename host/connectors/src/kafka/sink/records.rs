@@ -80,7 +80,7 @@ impl RecordEncoder {
     pub(super) fn record<'a>(&'a self, row: Row, payload: &'a mut Vec<u8>) -> Result<Record<'a>, String> {
         let (topic, Row(columns, row)) = (self.topic(row)?, row);
         payload.clear();
-        self.format.message(columns, row, payload);
+        self.format.message(columns, row, payload)?;
         let key = self.key.as_ref().map(|key| key.text(columns, row)).filter(|key| !key.is_empty());
         let headers = self.headers.iter().map(|(name, value)| (name.as_str(), value.text(columns, row)));
         Ok(Record { topic, key, headers: headers.collect(), payload: Some(payload), partition: None })

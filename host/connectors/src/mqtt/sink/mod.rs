@@ -28,7 +28,7 @@ pub fn plan(SinkSettings { mqtt, format }: SinkSettings, context: SinkContext<'_
     let mut problems = Vec::new();
     let topic = topic(&mqtt.topic, context.fields).map_err(|problem| problems.push(problem.at(["topic"])));
     let broker = mqtt.broker.check(&mut problems);
-    let format = format.unwrap_or(SinkFormat::JSON);
+    let format = format.unwrap_or(SinkFormat::JSON).for_rows(context);
     match (broker, topic, format.row_encoder(context.fields)) {
         (Some(broker), Ok(topic), Ok(encoder)) if problems.is_empty() => {
             let MqttBroker { endpoint, qos, .. } = &broker;

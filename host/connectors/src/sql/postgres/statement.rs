@@ -66,7 +66,7 @@ impl SelectBuilder {
     /// Whether the server orders and compares the column in the same way as the field's rule parses it.
     pub fn knows_time(&self, TimeRange { column, reader, .. }: &TimeRange) -> bool {
         match self.columns[*column].kind {
-            _ if reader.format.is_some() => false,
+            _ if !reader.reads_counts() => false,
             Kind::Time => reader.zone.is_none() || self.types[*column].of_type == Some(Type::TIMESTAMPTZ),
             kind => matches!(kind, Kind::Int | Kind::Float),
         }

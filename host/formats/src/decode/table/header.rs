@@ -1,28 +1,20 @@
 //! Tells a title, a header and data apart, from a table's first records.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use contextor_model::Kind;
 use contextor_model::wording::plain_name;
 
-use super::{Dialect, TOO_MANY_CELLS};
+use super::{Dialect, Preamble, TOO_MANY_CELLS, TableSettings};
 use crate::decode::grid::Grid;
 use crate::decode::lines::{count_lines, lines};
 use crate::field::inference::is_value;
-use crate::field::number::Decimal;
-use crate::field::{Rule, Selector, means_nothing, trim};
+use crate::field::{Rule, Selector, is_failure, means_nothing, trim};
 
 const RECORDS_SAMPLED: usize = 200;
+const MAX_HEADER_LINES: usize = 12;
 const MIN_TIMESTAMP_LENGTH: usize = 10;
-
-#[derive(Clone, Debug, Default)]
-pub struct TableSettings {
-    pub header: Option<bool>,
-    pub skip: Option<usize>,
-    pub decimal: Option<Decimal>,
-}
 
 struct Record {
     span: Range<usize>,
@@ -37,36 +29,40 @@ impl Record {
     fn is_all_names(&self) -> bool {
         !self.values.contains(&true)
     }
+
+    /// Whether the record ends in two or more successive years, as `id,2023,2024` does.
+    fn ends_in_years(&self) -> bool {
+        let years: Vec<u16> = self.cells.iter().rev().map_while(|cell| cell.parse().ok()).collect();
+        years.len() > 1
+            && years.windows(2).all(|it| (1900..2100).contains(&it[0]) && it[0].abs_diff(it[1]) == 1)
+    }
 }
 
 /// The first records that are not empty, as one dialect sees them.
 pub struct Sample<'a> {
     pub(super) dialect: Arc<dyn Dialect>,
-    text: &'a [u8],
+    pub(super) settings: &'a TableSettings,
+    pub(super) text: &'a [u8],
+    /// The plain names of the columns that the fields ask for.
+    wanted: Vec<String>,
     start: usize,
-    /// The settings say where the table begins.
-    start_is_given: bool,
     records: Vec<Record>,
     unreadable: usize,
-    too_wide: bool,
-    width: usize,
-}
-
-/// What lies above the data.
-#[derive(Clone, Default)]
-pub(super) struct Preamble {
-    pub header: Option<Vec<String>>,
-    pub title_lines: u64,
-    pub has_units: bool,
-    /// The title has a line of the same shape as the records.
-    pub title_looks_like_data: bool,
-    pub first_record: usize,
+    pub is_too_wide: bool,
+    /// The most common number of cells.
+    pub width: usize,
 }
 
 impl<'a> Sample<'a> {
-    pub fn new(text: &'a [u8], dialect: Arc<dyn Dialect>, skip: Option<usize>) -> Self {
-        let start = lines(text, 0..text.len()).nth(skip.unwrap_or(0)).map_or(text.len(), |line| line.start);
-        let (mut records, mut unreadable, mut too_wide) = (Vec::new(), 0, false);
+    pub fn new(
+        text: &'a [u8],
+        dialect: Arc<dyn Dialect>,
+        settings: &'a TableSettings,
+        declared: &[Rule],
+    ) -> Self {
+        let skip = settings.skip.unwrap_or(text.starts_with(b"sep=").into());
+        let start = lines(text, 0..text.len()).nth(skip).map_or(text.len(), |line| line.start);
+        let (mut records, mut unreadable, mut is_too_wide) = (Vec::new(), 0, false);
         let (mut grid, mut at, mut after_gap) = (Grid::new(text, 1), start, false);
         while at < text.len() && records.len() + unreadable < RECORDS_SAMPLED {
             grid.cells.clear();
@@ -75,141 +71,139 @@ impl<'a> Sample<'a> {
             let texts = || grid.cells.iter().map(|cell| trim(grid.raw(*cell).text));
             let filled = texts().filter(|text| !text.is_empty()).count();
             if flaw.is_some() {
-                too_wide |= records.is_empty() && flaw == Some(TOO_MANY_CELLS);
+                is_too_wide |= records.is_empty() && flaw == Some(TOO_MANY_CELLS);
                 unreadable += 1;
             } else if filled > 0 {
                 let cells = texts().map(|text| String::from_utf8_lossy(text).into()).collect();
-                records.push(Record {
-                    span,
-                    cells,
-                    values: texts().map(is_value).collect(),
-                    filled,
-                    after_gap,
-                });
+                let values = texts().map(is_value).collect();
+                records.push(Record { span, cells, values, filled, after_gap });
             }
             after_gap = filled == 0;
         }
-        let width = commonest(records.iter().map(|record| record.cells.len()));
+        let width = commonest(records.iter().map(|record| record.cells.len()).collect());
         // `# time value` names two columns.
-        for record in
-            records.iter_mut().filter(|record| record.cells.len() == width + 1 && record.cells[0] == "#")
-        {
-            record.cells.remove(0);
-            record.values.remove(0);
-            record.filled -= 1;
+        for record in records.iter_mut().filter(|it| it.cells.len() == width + 1 && it.cells[0] == "#") {
+            (_, _, record.filled) = (record.cells.remove(0), record.values.remove(0), record.filled - 1);
         }
-        Sample { dialect, text, start, start_is_given: skip.is_some(), records, unreadable, too_wide, width }
-    }
-
-    pub fn width(&self) -> usize {
-        self.width
-    }
-
-    pub fn is_too_wide(&self) -> bool {
-        self.too_wide
+        let name = |from| if let Selector::Name(name) = from { Some(plain_name(&name)) } else { None };
+        let wanted = declared.iter().flat_map(Rule::selectors).filter_map(name).collect();
+        Sample { dialect, settings, text, wanted, start, records, unreadable, is_too_wide, width }
     }
 
     /// Scores how much the sample looks like a table: records of one width, cells that are values, and a header that
     /// has the declared names.
-    pub fn score(&self, declared: &[Rule]) -> f64 {
-        let header = self.header(None, declared);
-        let share = |range: usize, whole: usize| range as f64 / whole.max(1) as f64;
-        let body = &self.records[header.map_or(0, |at| at + 1)..];
-        let regular = || body.iter().filter(|record| record.cells.len() == self.width);
+    pub fn score(&self) -> f64 {
+        let share = |part: usize, whole: usize| part as f64 / whole.max(1) as f64;
+        let header = self.header(None);
+        let regular = || self.regular(header.map_or(0, |at| at + 1));
         let values = regular().flat_map(|record| &record.values).filter(|is_value| **is_value).count();
         let fitting = self.records.iter().filter(|record| self.fits(record)).count();
-        let heading = header.map(|at| &self.records[at]);
-        let wanted = wanted_names(declared);
+        let of_header = |it: &Record| {
+            f64::from(self.fits(it)) / 2.0 + 2.0 * share(self.count_wanted(it), self.wanted.len())
+        };
         share(fitting, self.records.len() + self.unreadable)
             + share(values, regular().map(|record| record.filled).sum())
-            + heading.map_or(0.0, |record| if self.fits(record) { 0.5 } else { 0.0 })
-            + heading.map_or(0.0, |record| 2.0 * share(count_among(&wanted, record), wanted.len()))
+            + header.map_or(0.0, |at| of_header(&self.records[at]))
     }
 
-    pub(super) fn preamble(&self, has_header: Option<bool>, declared: &[Rule]) -> Preamble {
-        let Some(at) = self.header(has_header, declared) else {
-            let start = self.title_without_header().last().map_or(self.start, |record| record.span.end);
-            return Preamble {
-                title_lines: count_lines(&self.text[..start]),
-                first_record: start,
-                ..Preamble::default()
-            };
+    pub(super) fn preamble(&self) -> Preamble {
+        let lines_before = |offset: usize| count_lines(&self.text[..offset]);
+        let Some(top) = self.header(self.settings.header) else {
+            let end = self.title_without_header().last().map_or(self.start, |record| record.span.end);
+            return Preamble { title_lines: lines_before(end), end, ..Preamble::default() };
         };
-        let header = &self.records[at];
-        let units = if has_header.is_none() { self.unit_lines(at, declared) } else { 0 };
+        let (first, last) = (&self.records[top], self.last_header_line(top));
         let is_like_data =
-            |record: &Record| self.records.get(at + 1).is_some_and(|data| data.values == record.values);
+            |record: &Record| self.records.get(top + 1).is_some_and(|data| data.values == record.values);
         // `boiler,offline` above a supposed header `pump,offline`.
-        let shares_a_value = |record: &Record| {
-            self.fits(record)
-                && record.cells.iter().zip(&header.cells).any(|(own, name)| own == name && !own.is_empty())
+        let shares_a_value = |it: &Record| {
+            self.fits(it)
+                && it.cells.iter().zip(&first.cells).any(|(own, name)| own == name && !own.is_empty())
         };
+        let above =
+            self.records[..top].last().filter(|it| it.cells.len() == first.cells.len() && !first.after_gap);
         Preamble {
-            header: Some(header.cells.clone()),
-            title_lines: count_lines(&self.text[..header.span.start]),
-            has_units: units > 0,
-            title_looks_like_data: self.records[..at].iter().any(|it| is_like_data(it) || shares_a_value(it)),
-            first_record: self.records[at + units].span.end,
+            lines: self.records[top..=last].iter().map(|line| line.cells.clone()).collect(),
+            above: above.map(|line| line.cells.clone()),
+            omitted: self.omitted_columns(first.cells.len(), last + 1),
+            title_lines: lines_before(first.span.start),
+            title_looks_like_data: self.records[..top]
+                .iter()
+                .any(|it| is_like_data(it) && top == last || shares_a_value(it)),
+            end: self.records[last].span.end,
         }
     }
 
     /// Returns the title of a table without a header. A line that could be a damaged record is not a title, unless an
     /// empty line sets it apart.
     fn title_without_header(&self) -> &[Record] {
-        let is_words = |record: &&Record| !self.start_is_given && record.is_all_names();
-        let misfits = self.records.iter().take_while(|it| is_words(it) && !self.fits(it)).count();
-        let padded =
-            self.records.iter().take_while(|it| is_words(it) && (it.filled == 1 || !self.fits(it))).count();
+        let words = || self.records.iter().take_while(|it| self.settings.skip.is_none() && it.is_all_names());
+        let misfits = words().take_while(|it| !self.fits(it)).count();
+        let padded = words().take_while(|it| it.filled == 1 || !self.fits(it)).count();
         let is_set_apart = self.width > 1 && self.records.get(padded).is_some_and(|next| next.after_gap);
         &self.records[..if is_set_apart { padded } else { misfits }]
     }
 
-    /// Counts the lines of units, such as `,°C,%`, that loggers put under the header. Such a line has words, but only
-    /// above columns of values.
-    fn unit_lines(&self, header: usize, declared: &[Rule]) -> usize {
-        const MIN_RECORDS_BELOW: usize = 3;
-        let rest = &self.records[header + 1..];
-        let count =
-            rest.iter().take(2).take_while(|it| it.is_all_names() && it.cells.len() == self.width).count();
-        let texts: Vec<Rule> =
-            declared.iter().filter(|rule| matches!(rule.kind, Kind::Text | Kind::Bytes)).cloned().collect();
-        let texts = wanted_names(&texts);
-        let is_unit = |(column, cell): (usize, &String)| {
-            let is_text = || {
-                self.records[header].cells.get(column).is_some_and(|name| texts.contains(&plain_name(name)))
-            };
-            cell.is_empty() || (!is_text() && self.holds_values(column, &rest[count..]))
-        };
-        let are_units = |record: &&Record| {
-            self.width > 1
-                && record.cells.iter().any(|cell| is_plainly_a_unit(cell))
-                && record.cells.iter().enumerate().all(is_unit)
-        };
-        if rest.len() < count + MIN_RECORDS_BELOW {
-            0
-        } else {
-            rest[..count].iter().take_while(are_units).count()
-        }
-    }
-
-    fn header(&self, has_header: Option<bool>, declared: &[Rule]) -> Option<usize> {
-        if has_header == Some(false) || self.records.is_empty() {
-            return None;
-        }
-        let top = if self.start_is_given {
-            0
-        } else {
-            self.named_header(declared).unwrap_or_else(|| self.table_start())
-        };
-        let record = &self.records[top];
-        let has_names = record.is_all_names() || (!record.values[0] && self.heads_values(top));
-        if count_among(&wanted_names(declared), record) > 0 || (has_names && !self.is_failed_reading(top)) {
+    fn header(&self, has_header: Option<bool>) -> Option<usize> {
+        self.records.first().filter(|_| has_header != Some(false))?;
+        let rank = |at: &usize| (self.count_wanted(&self.records[*at]), self.fits(&self.records[*at]));
+        let named =
+            (0..self.records.len()).rev().max_by_key(rank).filter(|at| rank(at).0 * 2 > self.wanted.len());
+        let top = self.settings.skip.map_or_else(|| named.unwrap_or_else(|| self.table_start()), |_| 0);
+        let (record, next) = (&self.records[top], self.records.get(top + 1));
+        let has_years = record.ends_in_years() && next.is_some_and(|next| !next.ends_in_years());
+        let has_names = record.is_all_names() || !record.values[0] && (has_years || self.heads_values(top));
+        if rank(&top).0 > 0 || (has_names && !self.is_failed_reading(top)) {
             return Some(top);
         }
-        // Names are a header even if their number does not match the rows. The rows are then rejected, which the user
-        // sees.
-        let above = self.records[..top].iter().rposition(|it| it.is_all_names() && it.filled > 1);
-        above.or(has_header.map(|_| top))
+        // Names are a header even if their number does not match the rows.
+        self.records[..top]
+            .iter()
+            .rposition(|it| it.is_all_names() && it.filled > 1)
+            .or(has_header.map(|_| top))
+    }
+
+    /// Returns the last line of a header that begins at `top`. Further lines have units or other words above columns
+    /// of values. Lines such as `ERR,ERR` or `pump,low` are records, which must not vanish uncounted.
+    fn last_header_line(&self, top: usize) -> usize {
+        let is_header_line = |at: &usize| {
+            let line = &self.records[*at];
+            let is_over_values =
+                |(column, cell): &(usize, &String)| !cell.is_empty() && self.holds_values(*column, at + 1);
+            let words: Vec<&String> =
+                line.cells.iter().enumerate().filter(is_over_values).map(|it| it.1).collect();
+            let is_reading = |word: &&String| {
+                is_failure(word.as_bytes()) || *word != "-" && means_nothing(word.as_bytes())
+            };
+            let are_many = words.len() > 1 && words.len() == line.filled
+                || words.iter().collect::<HashSet<_>>().len() > 2;
+            line.is_all_names()
+                && !words.iter().any(is_reading)
+                && (are_many || words.iter().any(|word| is_unit(word)))
+        };
+        // A line of serial numbers can be part of a header, if it leaves the first column empty.
+        let may_be_one = |it: &Record| {
+            self.width > 1
+                && (it.is_all_names() || it.cells[0].is_empty() && self.records[top].cells[0].is_empty())
+        };
+        let below = self.records.iter().enumerate().skip(top + 1).take(MAX_HEADER_LINES);
+        let below = below.take_while(|(_, it)| self.settings.header.is_none() && may_be_one(it));
+        below.map(|(at, _)| at).filter(is_header_line).last().unwrap_or(top)
+    }
+
+    /// Counts the last columns of a header that records may leave out, as they do an empty comment. A few short records
+    /// under a column of values are more likely cut off. Spaces also stand inside names, so their count proves nothing.
+    fn omitted_columns(&self, named: usize, from: usize) -> usize {
+        let count = |width: usize| self.records[from..].iter().filter(|it| it.cells.len() == width).count();
+        match named.checked_sub(self.width) {
+            _ if matches!(self.dialect.delimiter(), None | Some(b' ')) || self.settings.are_complete() => 0,
+            Some(0) => usize::from(
+                count(named - 1) > count(named)
+                    || count(named - 1) > 1 && !self.holds_values(named - 1, from),
+            ),
+            Some(more) if more == 1 || count(named) > 0 && more < self.width => more,
+            _ => 0,
+        }
     }
 
     /// Whether a line such as `s1,ERR` above `s1,21.5` is a record and not a header: its id comes again, or a later
@@ -217,30 +211,20 @@ impl<'a> Sample<'a> {
     fn is_failed_reading(&self, at: usize) -> bool {
         let record = &self.records[at];
         let is_alike = |other: &Record| {
-            let mut pairs = record.cells.iter().zip(&other.cells).zip(&record.values);
-            pairs.any(|((own, theirs), is_value)| match is_value {
-                true => own.len() >= MIN_TIMESTAMP_LENGTH && own.len() == theirs.len(),
-                false => own == theirs && !own.is_empty(),
+            record.cells.iter().zip(&other.cells).zip(&record.values).any(|((own, theirs), is_value)| {
+                match is_value {
+                    true => own.len() >= MIN_TIMESTAMP_LENGTH && own.len() == theirs.len(),
+                    false => own == theirs && !own.is_empty(),
+                }
             })
         };
-        self.heads_values(at)
-            && self.records[at + 1..].iter().any(|other| !other.is_all_names() && is_alike(other))
-    }
-
-    /// Returns the first record that has the most of the names that the fields ask for.
-    fn named_header(&self, declared: &[Rule]) -> Option<usize> {
-        let wanted = wanted_names(declared);
-        let rank = |at: &usize| (count_among(&wanted, &self.records[*at]), self.fits(&self.records[*at]));
-        let best = (0..self.records.len()).rev().max_by_key(rank)?;
-        (rank(&best).0 * 2 > wanted.len()).then_some(best)
+        self.heads_values(at) && self.records[at + 1..].iter().any(|it| !it.is_all_names() && is_alike(it))
     }
 
     /// Returns the first record that is not a title. Spreadsheets pad titles to the table's width with empty cells.
     fn table_start(&self) -> usize {
-        let usual = commonest(self.records.iter().filter(|it| self.fits(it)).map(|record| record.filled));
-        let is_full = |record: &Record| {
-            self.fits(record) && record.filled >= usual.min(2) && record.filled * 2 >= usual
-        };
+        let usual = commonest(self.records.iter().filter(|it| self.fits(it)).map(|it| it.filled).collect());
+        let is_full = |it: &Record| self.fits(it) && it.filled >= usual.min(2) && it.filled * 2 >= usual;
         let first = self.records.iter().position(is_full).unwrap_or(0);
         let later = |at: &usize| {
             let (record, above) = (&self.records[*at], &self.records[first..*at]);
@@ -250,64 +234,56 @@ impl<'a> Sample<'a> {
             is_full(record) && record.is_all_names() && set_apart && self.heads_values(*at)
         };
         // Only a few lines, such as `Station,North`, can be a title that looks like the table.
-        (first + 1..self.records.len().min(first + 12)).find(later).unwrap_or(first)
+        (first + 1..self.records.len().min(first + MAX_HEADER_LINES)).find(later).unwrap_or(first)
     }
 
     /// Whether this record has a name above a column of values.
     fn heads_values(&self, at: usize) -> bool {
-        let record = &self.records[at];
-        let is_name =
-            |column: usize| !record.values[column] && !means_nothing(record.cells[column].as_bytes());
-        (0..record.cells.len())
-            .any(|column| is_name(column) && self.holds_values(column, &self.records[at + 1..]))
+        let Record { cells, values, .. } = &self.records[at];
+        let is_name = |column: usize| !values[column] && !means_nothing(cells[column].as_bytes());
+        (0..cells.len()).any(|column| is_name(column) && self.holds_values(column, at + 1))
     }
 
-    fn holds_values(&self, column: usize, records: &[Record]) -> bool {
-        let regular = records.iter().filter(|record| record.cells.len() == self.width && column < self.width);
-        let mut present = regular.filter(|record| !means_nothing(record.cells[column].as_bytes())).peekable();
-        present.peek().is_some() && present.all(|record| record.values[column])
+    /// Whether most of a column's cells, in the records from `from` on, are values.
+    fn holds_values(&self, column: usize, from: usize) -> bool {
+        let present = self
+            .regular(from)
+            .filter(|it| column < self.width && !means_nothing(it.cells[column].as_bytes()));
+        present.map(|record| if record.values[column] { 1 } else { -1 }).sum::<i32>() > 0
+    }
+
+    fn regular(&self, from: usize) -> impl Iterator<Item = &Record> {
+        self.records[from..].iter().filter(|record| record.cells.len() == self.width)
     }
 
     /// Whether the record has the table's width, give or take a delimiter at the end of the lines.
     fn fits(&self, record: &Record) -> bool {
         let ends_empty = |record: &Record| record.cells.last().is_some_and(String::is_empty);
-        let mut regular = self.records.iter().filter(|it| it.cells.len() == self.width);
         match record.cells.len() {
             width if width == self.width + 1 => ends_empty(record),
-            width if width + 1 == self.width => regular.all(ends_empty),
+            width if width + 1 == self.width => self.regular(0).all(ends_empty),
             width => width == self.width,
         }
     }
-}
 
-/// Whether a word is certainly a unit. Other words, such as `ERR` or `offline`, may be failed readings, which must not
-/// vanish uncounted.
-fn is_plainly_a_unit(cell: &str) -> bool {
-    const UNITS: &str = "s ms sec min utc ts rn v mv volts ma w kw kwh c degc celsius degf pa hpa kpa mbar bar ppm \
-                         ppb m mm cm km kg hz rpm lx lux db dbm percent avg mean max smp";
-    let has_sign = cell == "-"
-        || cell.starts_with(['[', '(', '°', '%', 'µ'])
-        || cell.contains('/') && !cell.starts_with('#');
-    has_sign && (cell == "-" || !means_nothing(cell.as_bytes()))
-        || UNITS.split(' ').any(|unit| unit == plain_name(cell))
-}
-
-fn wanted_names(declared: &[Rule]) -> Vec<String> {
-    let name = |selector| if let Selector::Name(name) = selector { Some(plain_name(&name)) } else { None };
-    declared.iter().flat_map(Rule::selectors).filter_map(name).collect()
-}
-
-fn count_among(wanted: &[String], record: &Record) -> usize {
-    if wanted.is_empty() {
-        return 0;
+    fn count_wanted(&self, record: &Record) -> usize {
+        let cells = record.cells.iter().filter(|_| !self.wanted.is_empty());
+        let names: HashSet<String> = cells.map(|cell| plain_name(cell)).collect();
+        self.wanted.iter().filter(|name| !name.is_empty() && names.contains(*name)).count()
     }
-    let names: HashSet<String> = record.cells.iter().map(|cell| plain_name(cell)).collect();
-    wanted.iter().filter(|name| !name.is_empty() && names.contains(*name)).count()
+}
+
+/// Whether a word is certainly a unit, or marks its line as a comment.
+pub(super) fn is_unit(cell: &str) -> bool {
+    const UNITS: &str = "s ms sec min utc v mv volts ma w kw kwh c degc celsius degf pa hpa kpa mbar bar ppm \
+                         ppb m mm cm km kg hz rpm lx lux db dbm percent avg mean max";
+    cell.starts_with(['[', '(', '°', '%', 'µ', '#'])
+        || cell.contains('/')
+        || UNITS.split(' ').any(|it| it == plain_name(cell))
 }
 
 /// Returns the most common number. Of two that are equally common, it returns the larger.
-fn commonest(numbers: impl Iterator<Item = usize>) -> usize {
-    let mut counts = BTreeMap::new();
-    numbers.for_each(|number| *counts.entry(number).or_insert(0) += 1);
-    counts.into_iter().max_by_key(|(_, count)| *count).map_or(0, |(number, _)| number)
+fn commonest(mut numbers: Vec<usize>) -> usize {
+    numbers.sort_unstable();
+    numbers.chunk_by(|a, b| a == b).max_by_key(|equal| equal.len()).map_or(0, |equal| equal[0])
 }

@@ -1,19 +1,22 @@
-//! What CSV and split text share: records of cells in order, perhaps under a header.
+//! What CSV, split text, workbooks and TOA5 share: records of cells in order, perhaps under a header.
 
 mod header;
 mod names;
+mod totals;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use contextor_model::Problem;
 use contextor_model::wording::{counted, grouped};
+use serde_json::{Map, Value, json};
 
-use self::header::Preamble;
-pub use self::header::{Sample, TableSettings};
+pub use self::header::Sample;
 pub use self::names::ColumnNames;
+use self::totals::Totals;
 use super::grid::Grid;
 use super::layout::{Binding, Framer, InputColumn, Layout, LineFramer, Splitter};
+use super::raw::{RawBatch, Segment};
 use crate::field::cell::Form;
 use crate::field::number::Decimal;
 use crate::field::{Flaw, Rule};
@@ -38,9 +41,39 @@ pub trait Dialect: Send + Sync {
         Box::new(LineFramer)
     }
 
-    fn suggests_decimal_comma(&self) -> bool {
-        false
+    fn delimiter(&self) -> Option<u8> {
+        None
     }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct TableSettings {
+    pub header: Option<bool>,
+    pub skip: Option<usize>,
+    pub decimal: Option<Decimal>,
+}
+
+impl TableSettings {
+    /// Whether the settings leave nothing about the header to detect.
+    fn are_complete(&self) -> bool {
+        self.header.is_some() && self.skip.is_some()
+    }
+}
+
+/// What lies above the data.
+#[derive(Clone, Default)]
+pub struct Preamble {
+    /// The cells of each line of the header.
+    pub lines: Vec<Vec<String>>,
+    /// The line above the header, which may name groups of columns.
+    pub above: Option<Vec<String>>,
+    /// How many of the last columns a record may leave out.
+    pub omitted: usize,
+    pub title_lines: u64,
+    /// The title has a line of the same shape as the records.
+    pub title_looks_like_data: bool,
+    /// The offset of the first record.
+    pub end: usize,
 }
 
 #[derive(Clone)]
@@ -49,24 +82,38 @@ pub struct Table {
     names: ColumnNames,
     preamble: Preamble,
     decimal: Option<Decimal>,
+    /// The format's name in descriptions, if that is not the dialect's. Such a format has none of CSV's settings.
+    pub title: Option<&'static str>,
+    has_totals: bool,
 }
 
 impl Table {
-    pub fn detect(sample: Sample, settings: &TableSettings, declared: &[Rule]) -> Result<Self, Problem> {
-        if sample.is_too_wide() {
+    pub fn new(
+        dialect: Arc<dyn Dialect>,
+        names: ColumnNames,
+        preamble: Preamble,
+        decimal: Option<Decimal>,
+    ) -> Self {
+        Table { dialect, names, preamble, decimal, title: None, has_totals: false }
+    }
+
+    pub fn detect(sample: Sample) -> Result<Self, Problem> {
+        if sample.is_too_wide {
             return Err(Problem::error(format!("there are more than {} columns", grouped(COLUMNS as u64)))
                 .cure("Check the delimiter, or split the file."));
         }
-        let preamble = sample.preamble(settings.header, declared);
-        Ok(Table {
-            names: preamble
-                .header
-                .clone()
-                .map_or_else(|| ColumnNames::none(sample.width()), ColumnNames::from_header),
-            dialect: sample.dialect,
-            preamble,
-            decimal: settings.decimal,
-        })
+        let preamble = sample.preamble();
+        let names = ColumnNames::of(&preamble).unwrap_or_else(|| ColumnNames::none(sample.width));
+        let mut table = Table::new(sample.dialect, names, preamble, sample.settings.decimal);
+        table.has_totals = table.totals().is_some_and(|mut totals| {
+            totals.learn(&sample.text[table.preamble.end..]);
+            !totals.is_off
+        });
+        Ok(table)
+    }
+
+    fn totals(&self) -> Option<Totals> {
+        Some(Totals { records: self.dialect.framer(), delimiter: self.dialect.delimiter()?, is_off: false })
     }
 
     /// Messages have no header, and no width that could be known ahead.
@@ -74,27 +121,36 @@ impl Table {
         if settings.header == Some(true) {
             return Err(Problem::error("messages have no header").cure("List `fields` in the cells' order."));
         }
-        Ok(Table {
-            dialect,
-            names: ColumnNames::none(0),
-            preamble: Preamble::default(),
-            decimal: settings.decimal,
-        })
+        Ok(Table::new(dialect, ColumnNames::none(0), Preamble::default(), settings.decimal))
     }
 }
 
 impl Layout for Table {
     fn describe(&self) -> String {
-        let header = match (self.names.has_header, self.preamble.has_units) {
-            (true, true) => "a header with units",
-            (true, false) => "a header",
-            (false, _) => "no header",
+        let header = match self.preamble.lines.len() {
+            0 => "no header".into(),
+            1 => "a header".into(),
+            lines => format!("a header of {lines} lines"),
         };
         let title = match self.preamble.title_lines {
             0 => String::new(),
             lines => format!(", {} skipped", counted(lines, "line")),
         };
-        format!("{}{title}, {header}", self.dialect.describe())
+        format!("{}{title}, {header}", self.title.map_or_else(|| self.dialect.describe(), String::from))
+    }
+
+    fn settings(&self) -> Map<String, Value> {
+        let Preamble { lines, title_lines, omitted, .. } = &self.preamble;
+        let delimiter = match self.dialect.delimiter().filter(|_| self.title.is_none()) {
+            None | Some(b'\n') => return Map::new(),
+            Some(b'\t') => "tab".into(),
+            Some(b' ') => "space".into(),
+            Some(mark) => String::from(char::from(mark)),
+        };
+        // `header` would make a header one line with no optional column, and `skip` would hide the line above it.
+        let header = (lines.len() < 2 && *omitted == 0).then(|| ("header".into(), json!(!lines.is_empty())));
+        let skip = (*title_lines > 0 && !self.names.has_groups).then(|| ("skip".into(), json!(title_lines)));
+        [("delimiter".into(), json!(delimiter))].into_iter().chain(skip).chain(header).collect()
     }
 
     fn warning(&self) -> Option<Problem> {
@@ -107,14 +163,21 @@ impl Layout for Table {
     }
 
     fn preamble(&self) -> usize {
-        self.preamble.first_record
+        self.preamble.end
     }
 
     fn framer(&self) -> Box<dyn Framer> {
-        self.dialect.framer()
+        match self.totals().filter(|_| self.has_totals) {
+            Some(totals) => Box::new(totals),
+            None => self.dialect.framer(),
+        }
     }
 
-    fn columns(&self, _: &[u8]) -> Vec<InputColumn> {
+    fn heading(&self, cell: usize) -> Option<&str> {
+        self.names.headings.get(cell).map(String::as_str)
+    }
+
+    fn columns(&self, _: &RawBatch) -> Vec<InputColumn> {
         self.names.columns()
     }
 
@@ -129,7 +192,7 @@ impl Layout for Table {
     }
 
     fn suggests_decimal_comma(&self) -> bool {
-        self.dialect.suggests_decimal_comma()
+        self.dialect.delimiter() == Some(b';')
     }
 
     fn decimal(&self) -> Option<Decimal> {
@@ -155,7 +218,7 @@ impl Splitter for TableSplitter {
         self.widths.kept
     }
 
-    fn split(&self, range: Range<usize>, grid: &mut Grid) {
+    fn split(&self, Segment { span: range, .. }: &Segment, grid: &mut Grid) {
         let mut start = self.dialect.plain_rows(range.clone(), grid);
         while start < range.end {
             match self.dialect.record(start..range.end, grid) {

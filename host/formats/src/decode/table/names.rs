@@ -1,17 +1,24 @@
-//! Finds the column that a field means, by name or by number.
+//! Names the columns, and finds the column that a field means, by name or by number.
 
 use contextor_model::Problem;
 use contextor_model::wording::{counted, plain_name, quoted_list};
 use indexmap::IndexSet;
 
-use super::Widths;
+use super::header::is_unit;
+use super::{Preamble, Widths};
 use crate::decode::layout::{Input, InputColumn, bind_inputs, index_needs_each};
 use crate::field::{Rule, Selector};
 use crate::limits::COLUMNS;
 
 #[derive(Clone)]
 pub struct ColumnNames {
-    pub has_header: bool,
+    has_header: bool,
+    /// Some name has that of its group of columns before it.
+    pub(super) has_groups: bool,
+    /// For each column, its cells in all lines of the header.
+    pub(super) headings: Vec<String>,
+    /// How many of the last columns a record may leave out, though they have names.
+    omitted: usize,
     /// The names as the header has them, and so perhaps empty or repeated.
     written: Vec<String>,
     distinct: IndexSet<String>,
@@ -32,20 +39,73 @@ impl ColumnNames {
             }
             distinct.insert(name);
         }
-        ColumnNames { has_header: true, written, distinct }
+        ColumnNames {
+            has_header: true,
+            has_groups: false,
+            headings: written.clone(),
+            omitted: 0,
+            written,
+            distinct,
+        }
+    }
+
+    /// Takes the names from the line of the header that best tells neighbouring columns apart. A name that is repeated
+    /// gets that of its group, from the line above, as in `Boiler.temp`.
+    pub(super) fn of(Preamble { lines, above, omitted, .. }: &Preamble) -> Option<Self> {
+        let changes =
+            |at: &usize| lines[*at].windows(2).filter(|it| !it[1].is_empty() && it[0] != it[1]).count();
+        let is_names = |at: &usize| {
+            *at == 0 || lines[*at].iter().filter(|it| is_unit(it)).count() * 4 < lines[*at].len()
+        };
+        let at = (0..lines.len()).rev().filter(is_names).max_by_key(changes)?;
+        let (line, groups) = (&lines[at], at.checked_sub(1).map(|at| &lines[at]).or(above.as_ref()));
+        let cells =
+            |column: usize| lines.iter().filter_map(move |it| it.get(column)).filter(|it| !it.is_empty());
+        let (mut seen, mut group, mut has_groups) = (IndexSet::new(), None, false);
+        let repeated: IndexSet<&String> = line.iter().filter(|name| !seen.insert(*name)).collect();
+        let name = |(column, name): (usize, &String)| {
+            group = groups.and_then(|it| it.get(column)).filter(|it| column > 0 && !it.is_empty()).or(group);
+            match (cells(column).next(), group) {
+                (Some(pattern), _) if name.is_empty() && pattern.to_lowercase().contains("yyyy") => {
+                    "time".into()
+                }
+                (other, _) if name.is_empty() => other.cloned().unwrap_or_default(),
+                (_, Some(group)) if repeated.contains(name) => {
+                    has_groups = true;
+                    format!("{group}.{name}")
+                }
+                // `#YY MM` above `#yr mo`.
+                _ if column == 0 && lines.len() > 1 && cells(0).all(|it| it.starts_with('#')) => {
+                    name[1..].trim().into()
+                }
+                _ => name.clone(),
+            }
+        };
+        let names = ColumnNames::from_header(line.iter().enumerate().map(name).collect());
+        let headings =
+            (0..line.len()).map(|column| cells(column).fold(String::new(), |all, it| all + " " + it));
+        Some(ColumnNames { has_groups, headings: headings.collect(), omitted: *omitted, ..names })
     }
 
     pub fn columns(&self) -> Vec<InputColumn> {
-        let column = |(name, written): (&String, &String)| InputColumn {
+        let renamed = self.distinct.iter().zip(&self.written).filter(|(name, written)| name != written);
+        let repeated: IndexSet<&String> = renamed.map(|(_, written)| written).collect();
+        let column = |(number, (name, written)): (usize, (&String, &String))| InputColumn {
             unnamed: written.is_empty(),
+            number: repeated.contains(written).then_some(number),
             ..InputColumn::named(name)
         };
-        self.distinct.iter().zip(&self.written).map(column).collect()
+        self.distinct.iter().zip(&self.written).enumerate().map(column).collect()
     }
 
-    /// Counts the unnamed columns at the end of the header, which a record need not have.
+    /// Counts the columns at the end of the header that a record need not have.
     pub fn optional_columns(&self) -> usize {
-        self.written.iter().rev().take_while(|name| self.has_header && name.is_empty()).count()
+        self.written
+            .iter()
+            .rev()
+            .take_while(|name| self.has_header && name.is_empty())
+            .count()
+            .max(self.omitted)
     }
 
     pub fn bind(&self, rules: &[Rule]) -> Result<(Vec<Vec<Input>>, Widths), Vec<Problem>> {

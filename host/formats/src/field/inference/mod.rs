@@ -1,7 +1,9 @@
 //! Infers from a column's values its type, its decimal mark, and whether its days come before its months.
 
+mod codes;
 mod stats;
 
+use contextor_model::time::DAY;
 use contextor_model::{Kind, Problem};
 
 use self::stats::{COMMA, POINT};
@@ -39,14 +41,14 @@ pub fn conclude(columns: &mut [(Rule, ColumnStats)], scope: &Scope) -> Diagnosti
     let everywhere = [proofs(POINT), proofs(COMMA)];
     for (rule, stats) in columns.iter_mut() {
         rule.decimal = scope.decimal.unwrap_or_else(|| stats.decimal(rule, everywhere, scope));
-        if rule.inferred {
-            rule.kind =
-                if scope.time == Some(&rule.name) { Kind::Time } else { stats.kind(rule.decimal, scope) };
+        if rule.inferred && scope.time == Some(&rule.name) {
+            rule.kind = Kind::Time;
+        } else if rule.inferred {
+            diagnostics.settle_kind(rule, stats, everywhere, scope);
         }
         match rule.kind {
             Kind::Int | Kind::Float if scope.decimal.is_none() => diagnostics.check_mark(rule, stats, scope),
             Kind::Time if rule.time.format.is_none() => diagnostics.settle_time(rule, stats),
-            Kind::Text if rule.inferred => diagnostics.explain_text(rule, stats),
             _ => {}
         }
     }
@@ -60,12 +62,28 @@ pub fn conclude(columns: &mut [(Rule, ColumnStats)], scope: &Scope) -> Diagnosti
 }
 
 impl Diagnostics {
-    fn explain_text(&mut self, rule: &Rule, stats: &ColumnStats) {
-        let Some(word) = stats.stray_word() else { return };
-        let doubt =
-            format!("`{}` is mostly numbers, but is read as text because it also holds `{word}`", rule.name);
-        let cure = "Under `fields`, declare it as `float` to reject such rows, or as `text`. `missing` makes a word null.";
-        self.problems.push(rule.blame(Problem::warning(doubt).cure(cure)));
+    fn settle_kind(&mut self, rule: &mut Rule, stats: &ColumnStats, everywhere: [usize; 2], scope: &Scope) {
+        let (name, code) = (&rule.name, stats.code(rule.decimal, everywhere, scope));
+        let is_named_so = stats.is_named_as_code(name, scope.complete);
+        rule.kind = if is_named_so || code.is_some() { Kind::Text } else { stats.kind(rule, scope) };
+        let retype = |kind: &str| format!("`types: {{ {name}: {kind} }}`");
+        let (doubt, cure) = match (code, stats.stray_word(rule.kind)) {
+            _ if is_named_so => return,
+            (Some((value, sort)), _) => (
+                format!("`{name}` is read as text, because `{value}` could be {sort}"),
+                format!("Say what it is, with {} or `float`.", retype("text")),
+            ),
+            (None, Some(word)) if rule.kind == Kind::Text => (
+                format!("`{name}` has numbers, but is read as text because it also holds `{word}`"),
+                format!("Say what it is, with {} or `text`. `missing` makes a word null.", retype("float")),
+            ),
+            (None, Some(word)) => (
+                format!("`{name}` also holds `{word}`, and a row with such a word is rejected"),
+                format!("To keep the row, make the word null with `missing`, or use {}.", retype("text")),
+            ),
+            (None, None) => return,
+        };
+        self.problems.push(Problem::warning(doubt).cure(cure));
     }
 
     fn check_mark(&mut self, rule: &Rule, stats: &ColumnStats, scope: &Scope) {
@@ -95,8 +113,11 @@ impl Diagnostics {
 
     fn settle_time(&mut self, rule: &mut Rule, stats: &ColumnStats) {
         let name = rule.name.clone();
-        let declare = |setting: &str| format!("`{name}: {{ type: time, {setting} }}` under `fields`");
-        let problem = match stats.order() {
+        let declare = |setting: &str| {
+            let under = if rule.inferred { "types" } else { rule.setting };
+            format!("`{name}: {{ type: time, {setting} }}` under `{under}`")
+        };
+        let problem = match stats.order(rule) {
             Ok(Some(order)) => {
                 rule.time.order = Some(order);
                 let first = if order == DateOrder::DayFirst { "day" } else { "month" };
@@ -105,6 +126,10 @@ impl Diagnostics {
             Err(doubt) => Problem::error(format!("in `{name}`, {doubt}"))
                 .cure(format!("Say which, as in {}.", declare("format: \"%d/%m/%Y %H:%M:%S\""))),
             Ok(None) if rule.time.unit.is_some() || stats.values == 0 => return,
+            Ok(None) if stats.are_days(&name) => {
+                rule.time.unit = Some(DAY);
+                return self.notes.push(format!("`{name}` has a spreadsheet's day numbers"));
+            }
             Ok(None) if stats.packed_dates == stats.values => Problem::error(format!(
                 "the numbers in `{name}` could be dates, such as 20240310, or counts since 1970"
             ))
@@ -113,7 +138,7 @@ impl Diagnostics {
                 "the numbers in `{name}` are too small to show their unit, and are read as seconds since 1970"
             ))
             .cure(format!(
-                "Say what they count, as in {}. Have a spreadsheet export its dates as text.",
+                "Say what they count, as in {}. A spreadsheet counts days: `unit: excel`.",
                 declare("unit: s")
             )),
             Ok(None) => return,

@@ -3,15 +3,16 @@
 use contextor_model::Kind;
 
 use super::Scope;
+use super::codes::CodeStats;
 use crate::field::number::{self, Decimal, LARGEST_EXACT, Spelled};
 use crate::field::time::{DateOrder, TimeReader, order_of};
-use crate::field::{Raw, Rule, calendar, means_nothing, shown, trim};
+use crate::field::{Raw, Rule, calendar, days, is_failure, means_nothing, shown, trim};
 
 /// How many values of each sort a column has held.
 #[derive(Clone, Debug, Default)]
 pub struct ColumnStats {
     /// The type that the format gives the column, whatever it holds.
-    fixed: Option<Kind>,
+    pub fixed: Option<Kind>,
     pub(super) values: usize,
     markers: usize,
     unquoted: usize,
@@ -35,6 +36,13 @@ pub struct ColumnStats {
     swappable: Option<String>,
     /// The first value that is neither a number nor a time.
     word: Option<String>,
+    /// Words such as `ERR`.
+    failures: usize,
+    /// Words that do not begin as a number, a version or a JSON value does. They include the failures.
+    strays: usize,
+    /// Numbers that as a spreadsheet's days would be recent dates.
+    day_numbers: usize,
+    codes: CodeStats,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -44,6 +52,9 @@ pub(super) struct MarkStats {
     pub(super) either: usize,
     pub(super) example: Option<String>,
 }
+
+/// How many more words than values a column may begin with, and still become one of numbers.
+const MAX_LEADING_STRAYS: usize = 10_000;
 
 pub(super) const POINT: usize = 0;
 pub(super) const COMMA: usize = 1;
@@ -89,6 +100,7 @@ impl ColumnStats {
             self.add_whole(whole, text);
         } else if let Some(spelled) = number::spelled(text) {
             self.add_number(spelled, text);
+            self.codes.add(text);
         } else if let Some(written) = calendar::parse(text) {
             let example = match order_of(&written) {
                 Some(DateOrder::DayFirst) => &mut self.day_first,
@@ -107,6 +119,14 @@ impl ColumnStats {
 
     fn add_word(&mut self, text: &[u8], is_quoted: bool) {
         self.word.get_or_insert_with(|| shown(text));
+        // A column of text is known long before its end.
+        if self.strays <= self.values / 2 + MAX_LEADING_STRAYS {
+            let is_failure = is_failure(text);
+            let is_word =
+                !matches!(text, [b'0'..=b'9' | b'{' | b'[', ..] | [b'v' | b'V' | b'-', b'0'..=b'9', ..]);
+            self.failures += usize::from(is_failure);
+            self.strays += usize::from(is_failure || is_word);
+        }
         self.truths += usize::from(is_truth(text));
         self.objects += usize::from(!is_quoted && text[0] == b'{');
     }
@@ -115,6 +135,7 @@ impl ColumnStats {
         self.wholes += usize::from(!number::is_code(text));
         self.large += usize::from(whole.unsigned_abs() > LARGEST_EXACT);
         self.small += usize::from(whole.unsigned_abs() < 100_000_000);
+        self.day_numbers += usize::from(days::USUAL.contains(&whole));
         if matches!(text.len(), 8 | 10 | 12 | 14) {
             let date = number::plain_int(&text[..8]).unwrap_or(0);
             let is_date =
@@ -137,6 +158,8 @@ impl ColumnStats {
                 self.marks[index(mark)].decimal += 1;
                 let whole_digits = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
                 self.small += usize::from(whole_digits < 9 && !text.iter().any(u8::is_ascii_alphabetic));
+                let is_day = || number::plain_int(&text[..5]).is_some_and(|day| days::USUAL.contains(&day));
+                self.day_numbers += usize::from(whole_digits == 5 && is_day());
             }
             Spelled::Grouped(mark) => self.marks[index(mark)].grouping += 1,
             Spelled::Either(mark) => {
@@ -159,19 +182,78 @@ impl ColumnStats {
         self.wholes + self.bare_exponents + self.fractions + marked
     }
 
-    fn is_numeric(&self) -> bool {
-        self.values > 0 && self.numbers() == self.values
+    /// Whether `fitting` values give the column its type, so that the rows with other values are rejected. That takes
+    /// as many of them as there are failed readings. Other words count as failed only if they are rare among fractions:
+    /// among whole numbers they may well be ids.
+    fn is_mostly(&self, fitting: usize, has_fractions: bool) -> bool {
+        let rest = self.values.saturating_sub(fitting);
+        let are_rare = has_fractions && rest == self.strays && rest - self.failures <= (fitting / 50).max(1);
+        fitting > 0 && (rest == self.failures && fitting >= rest || are_rare && fitting > rest)
     }
 
-    /// Returns the first word, if the values are mostly numbers.
-    pub(super) fn stray_word(&self) -> Option<&str> {
-        self.word.as_deref().filter(|_| self.numbers() * 2 > self.values)
+    fn is_numeric(&self) -> bool {
+        self.is_mostly(self.numbers(), self.numbers() > self.wholes + self.bare_exponents)
+    }
+
+    /// Returns the first word, if the column has numbers or times beside a few words or beside failed readings.
+    pub(super) fn stray_word(&self, kind: Kind) -> Option<&str> {
+        let is_stray = match kind {
+            _ if self.fixed.is_some() => false,
+            Kind::Text => {
+                self.numbers() * 2 > self.values
+                    || self.numbers() > 0 && self.numbers() + self.failures == self.values
+            }
+            _ => kind != Kind::Bool,
+        };
+        self.word.as_deref().filter(|_| is_stray)
+    }
+
+    /// Whether the numbers can only be a spreadsheet's days. Whole numbers could also be the seconds of a day.
+    pub(super) fn are_days(&self, name: &str) -> bool {
+        let name = name.to_lowercase();
+        let has =
+            |words: &[&str]| name.split(|it: char| !it.is_alphabetic()).any(|word| words.contains(&word));
+        let has_fractions = self.marks.iter().any(|mark| mark.decimal > 0);
+        self.day_numbers > 0
+            && self.day_numbers == self.numbers()
+            && !has(&["s", "sec", "secs", "seconds", "ms", "millis", "us", "elapsed", "uptime", "mjd"])
+            && (has_fractions || has(&["date", "datetime", "day", "datum"]))
+    }
+
+    /// Returns an example, and what it may be, if a number would lose some of what the values say. `everywhere` are the
+    /// proofs of all columns.
+    pub(super) fn code(
+        &self,
+        decimal: Decimal,
+        everywhere: [usize; 2],
+        scope: &Scope,
+    ) -> Option<(&str, &'static str)> {
+        let (commas, is_stated) =
+            (&self.marks[COMMA], matches!(scope.decimal, Some(Decimal::Point | Decimal::Comma)));
+        if self.fixed.is_some() || !self.is_numeric() {
+            return None;
+        }
+        // A file has one decimal mark, and JSON's is the point.
+        let has_points = scope.quotes_text || !scope.suggests_comma && everywhere[POINT] >= everywhere[COMMA];
+        if !is_stated
+            && has_points
+            && commas.decimal > 0
+            && self.marks[POINT].decimal + self.marks[POINT].either == 0
+        {
+            return Some((self.codes.example()?, "a list"));
+        }
+        let has_fractions = commas.either > 0 && decimal == Decimal::Comma;
+        self.codes.by_values(is_stated || has_fractions || self.wholes > self.values / 2 && commas.either > 0)
+    }
+
+    pub(super) fn is_named_as_code(&self, name: &str, is_complete: bool) -> bool {
+        self.fixed.is_none() && self.is_numeric() && self.codes.by_name(name, is_complete)
     }
 
     /// Returns how many values prove that the decimal mark is the point, and how many that it is the comma.
     pub(super) fn proofs(&self, rule: &Rule) -> [usize; 2] {
         match rule.inferred {
-            true if !self.is_numeric() => [0, 0],
+            true if !self.is_numeric() || self.is_named_as_code(&rule.name, false) => [0, 0],
             // An address such as 192.168.100.200 proves nothing.
             true => [self.marks[POINT].decimal + self.marks[COMMA].grouping, self.marks[COMMA].decimal],
             false if !matches!(rule.kind, Kind::Float | Kind::Int) => [0, 0],
@@ -208,7 +290,7 @@ impl ColumnStats {
         }
     }
 
-    pub(super) fn kind(&self, decimal: Decimal, scope: &Scope) -> Kind {
+    pub(super) fn kind(&self, rule: &Rule, scope: &Scope) -> Kind {
         if let Some(kind) = self.fixed {
             return kind;
         }
@@ -219,11 +301,11 @@ impl ColumnStats {
             return Kind::Bool;
         }
         let counts = self.wholes.saturating_sub(self.small);
-        if self.times > 0 && self.times + counts == self.values && self.order().is_ok() {
+        if self.times > 0 && self.is_mostly(self.times + counts, false) && self.order(rule).is_ok() {
             return Kind::Time;
         }
         let [points, commas] = &self.marks;
-        let (fractions, misfits) = match decimal {
+        let (fractions, misfits) = match rule.decimal {
             Decimal::Comma => (commas.decimal + commas.either, points.decimal + commas.grouping),
             Decimal::Point => (points.decimal + points.either, commas.decimal + points.grouping),
             _ => (points.decimal + points.either + commas.decimal + commas.either, points.grouping),
@@ -240,11 +322,12 @@ impl ColumnStats {
     }
 
     /// Returns the order of day and month. Fails with a reason if the dates leave the order in doubt.
-    pub(super) fn order(&self) -> Result<Option<DateOrder>, String> {
+    pub(super) fn order(&self, rule: &Rule) -> Result<Option<DateOrder>, String> {
         match (&self.day_first, &self.month_first, &self.swappable) {
             (Some(day), Some(month), _) => Err(format!("`{day}` has its day first, but `{month}` its month")),
             (Some(_), None, _) => Ok(Some(DateOrder::DayFirst)),
             (None, Some(_), _) => Ok(Some(DateOrder::MonthFirst)),
+            (None, None, Some(_)) if rule.time.order.is_some() => Ok(rule.time.order),
             (None, None, Some(date)) => Err(format!("`{date}` could have its day or its month first")),
             (None, None, None) => Ok(None),
         }

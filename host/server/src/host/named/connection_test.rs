@@ -4,18 +4,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
+use contextor_inspect::{Limits, Sample as Received, failure_of, take_sample};
 use contextor_model::Field;
 use contextor_model::connector::{
-    Chunk, Connection, Feed, Input, Link, Planned, Reject, Sink, SinkContext, Source, SourceContext,
-    WriterContext,
+    Connection, Link, Planned, Sink, SinkContext, Source, SourceContext, WriterContext,
 };
 use contextor_model::wording::{counted, excerpt};
 use contextor_topology::EndpointDefinition;
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
-use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::definition::fields_to_try;
@@ -31,107 +29,36 @@ const MAX_SECONDS: f64 = 50.0;
 const MAX_REJECTS: usize = 5;
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Copy)]
-struct SampleLimits {
-    rows: usize,
-    deadline: Instant,
-}
-
-impl SampleLimits {
-    fn of(sample_size: &SampleSize) -> Result<Self> {
-        match (sample_size.rows.unwrap_or(5), sample_size.seconds.unwrap_or(10.0)) {
-            (rows @ 1..=MAX_ROWS, seconds @ 0.0..=MAX_SECONDS) => {
-                Ok(SampleLimits { rows, deadline: Instant::now() + Duration::from_secs_f64(seconds) })
-            }
-            _ => Err(ApiError::invalid(format_args!(
-                "a test takes 1 to {MAX_ROWS} rows, and up to {MAX_SECONDS} seconds"
-            ))),
-        }
-    }
-}
-
-/// What a source has delivered during a test.
-#[derive(Default)]
-struct Received {
-    batches: Vec<RecordBatch>,
-    rejects: Vec<String>,
-    /// Why the source was not reached.
-    failure: Option<String>,
-}
-
-impl Received {
-    fn rows(&self) -> usize {
-        self.batches.iter().map(RecordBatch::num_rows).sum()
-    }
-
-    async fn add(&mut self, chunks: Vec<Chunk>) -> Result {
-        for decoded in
-            blocking(move || Ok(chunks.into_iter().map(|chunk| (chunk.decode)()).collect::<Vec<_>>())).await?
-        {
-            let describe =
-                |it: &Reject| format!("{}: {}", excerpt(&it.reason, 400), excerpt(&it.origin.text, 160));
-            let rejects = decoded.rejects.iter().map(describe);
-            self.rejects.extend(rejects.take(MAX_REJECTS.saturating_sub(self.rejects.len())));
-            self.batches.push(decoded.rows);
-        }
-        Ok(())
-    }
-
-    fn into_sample(self, fields: &[Field], max_rows: usize) -> Sample {
-        let leading = self.batches.iter().map(|rows| rows.slice(0, rows.num_rows().min(max_rows)));
-        let texts = leading.flat_map(|rows| json_texts(fields, &rows));
-        let rows: Vec<Value> = texts.take(max_rows).map(|it| json_of(&it)).collect();
-        let outcome = match (&self.failure, rows.len(), self.rejects.len()) {
-            (Some(failure), ..) => failure.clone(),
-            (None, 0, 0) => "It was reached, but nothing came in time".into(),
-            (None, 0, _) => "It was reached, but nothing that came could be read".into(),
-            (None, count, _) => format!("It gave {}", counted(count as u64, "row")),
-        };
-        Sample {
-            is_reached: self.failure.is_none(),
-            outcome,
-            fields: fields.into(),
+fn limits_of(sample_size: &SampleSize) -> Result<Limits> {
+    match (sample_size.rows.unwrap_or(5), sample_size.seconds.unwrap_or(10.0)) {
+        (rows @ 1..=MAX_ROWS, seconds @ 0.0..=MAX_SECONDS) => Ok(Limits {
             rows,
-            rejects: self.rejects,
-        }
+            rejects: MAX_REJECTS,
+            deadline: Instant::now() + Duration::from_secs_f64(seconds),
+        }),
+        _ => Err(ApiError::invalid(format_args!(
+            "a test takes 1 to {MAX_ROWS} rows, and up to {MAX_SECONDS} seconds"
+        ))),
     }
 }
 
-fn failure_of(link: &Link) -> Option<String> {
-    match link.state() {
-        Connection::Up | Connection::Unneeded => None,
-        Connection::Connecting => Some("it does not answer".into()),
-        Connection::Down(reason) | Connection::Refused(reason) => Some(reason),
+fn shown(received: Received, fields: &[Field], max_rows: usize) -> Sample {
+    let leading = received.batches.iter().map(|rows| rows.slice(0, rows.num_rows().min(max_rows)));
+    let texts = leading.flat_map(|rows| json_texts(fields, &rows));
+    let rows: Vec<Value> = texts.take(max_rows).map(|it| json_of(&it)).collect();
+    let outcome = match (&received.failure, rows.len(), received.rejects.len()) {
+        (Some(failure), ..) => failure.clone(),
+        (None, 0, 0) => "It was reached, but nothing came in time".into(),
+        (None, 0, _) => "It was reached, but nothing that came could be read".into(),
+        (None, count, _) => format!("It gave {}", counted(count as u64, "row")),
+    };
+    Sample {
+        is_reached: received.failure.is_none(),
+        outcome,
+        fields: fields.into(),
+        rows,
+        rejects: received.rejects,
     }
-}
-
-async fn read_sample(source: &Arc<dyn Source>, limits: SampleLimits) -> Result<Received> {
-    let ((sender, mut inputs), stop, link) = (mpsc::channel(1), watch::Sender::new(false), Link::new(NAME));
-    let feed = Feed::from_start(sender, stop.subscribe(), link.clone());
-    let (mut running, mut connection) = (tokio::spawn(source.run(feed)), link.watch());
-    let (mut received, mut unacknowledged) = (Received::default(), Vec::new());
-    while received.rows() < limits.rows && received.rejects.len() < MAX_REJECTS {
-        let input = tokio::select! {
-            input = timeout_at(limits.deadline, inputs.recv()) => input.ok().flatten(),
-            _ = connection.wait_for(|state| matches!(state, Connection::Down(_))) => None,
-        };
-        match input {
-            Some(Input::Chunk(chunk)) => received.add(vec![chunk]).await?,
-            Some(Input::Messages(messages, _, ack)) => {
-                unacknowledged.push(ack);
-                received.add(source.decode(&messages)).await?
-            }
-            Some(Input::End) | None => break,
-        }
-    }
-    received.failure = failure_of(&link);
-    stop.send_replace(true);
-    drop((inputs, unacknowledged));
-    if let Ok(Ok(Err(error))) = timeout(SHUTDOWN_TIMEOUT, &mut running).await {
-        received.failure = Some(error.to_string());
-    }
-    running.abort();
-    Ok(received)
 }
 
 /// Samples a source of messages that declares no fields: reads the payloads as bytes, writes them to a file, and lets
@@ -140,15 +67,15 @@ async fn infer_fields(
     host: &Host,
     definition: &EndpointDefinition,
     raw: &Arc<dyn Source>,
-    limits: SampleLimits,
+    limits: Limits,
 ) -> Result<Sample> {
-    let received = read_sample(raw, limits).await?;
+    let received = take_sample(raw, limits).await;
     let columns = received.batches.iter().filter_map(|rows| rows.columns().first()?.as_binary_opt::<i32>());
     let payloads = columns.flatten().flatten();
     let lines: Vec<u8> =
         payloads.flat_map(|payload| payload.trim_ascii_end().iter().chain(b"\n")).copied().collect();
     if lines.is_empty() {
-        return Ok(received.into_sample(&[], 0));
+        return Ok(shown(received, &[], 0));
     }
     let file = tempfile::NamedTempFile::new_in(&host.config.data)?;
     std::fs::write(&file, &lines)?;
@@ -163,19 +90,19 @@ async fn infer_fields(
     });
     match inferred.await? {
         Ok(source) => {
-            let limits = SampleLimits { deadline: Instant::now() + SHUTDOWN_TIMEOUT, ..limits };
-            Ok(read_sample(&source, limits).await?.into_sample(&source.info().fields, limits.rows))
+            let limits = Limits { deadline: Instant::now() + SHUTDOWN_TIMEOUT, ..limits };
+            Ok(shown(take_sample(&source, limits).await, &source.info().fields, limits.rows))
         }
         Err(problems) => {
             let reason = problems.first().map_or("", |problem| &problem.message);
             let rejects = vec![format!("{reason}: {}", excerpt(&String::from_utf8_lossy(&lines), 160))];
-            Ok(Received { rejects, ..Received::default() }.into_sample(&[], 0))
+            Ok(shown(Received { rejects, ..Received::default() }, &[], 0))
         }
     }
 }
 
 /// Writes no row and opens no file.
-async fn test_sink(sink: &Arc<dyn Sink>, keeps_connection: bool, limits: SampleLimits) -> Result<(), String> {
+async fn test_sink(sink: &Arc<dyn Sink>, keeps_connection: bool, limits: Limits) -> Result<(), String> {
     let link = Link::new(NAME);
     let context = WriterContext {
         may_overwrite: false,
@@ -225,7 +152,7 @@ fn with_fields(definition: &EndpointDefinition, fields: &[Field]) -> Planned<dyn
 async fn sample_store(
     definition: &EndpointDefinition,
     undeclared: &dyn Source,
-    limits: SampleLimits,
+    limits: Limits,
 ) -> Result<Sample> {
     let columns = async { undeclared.store()?.columns().await.transpose() };
     let (source, failure) = match timeout_at(limits.deadline, columns).await.ok().flatten() {
@@ -234,9 +161,9 @@ async fn sample_store(
         None => (None, "it does not answer".into()),
     };
     let Some(source) = source else {
-        return Ok(Received { failure: Some(failure), ..Received::default() }.into_sample(&[], 0));
+        return Ok(shown(Received { failure: Some(failure), ..Received::default() }, &[], 0));
     };
-    Ok(read_sample(&source, limits).await?.into_sample(&source.info().fields, limits.rows))
+    Ok(shown(take_sample(&source, limits).await, &source.info().fields, limits.rows))
 }
 
 fn test_target(
@@ -272,7 +199,7 @@ pub async fn test_text(
     yaml: String,
     sample_size: &SampleSize,
 ) -> Result<Sample> {
-    let (limits, planning, owner) = (SampleLimits::of(sample_size)?, host.clone(), owner.clone());
+    let (limits, planning, owner) = (limits_of(sample_size)?, host.clone(), owner.clone());
     let (test_target, definition) = blocking(move || {
         let definition = planning.read_definition(&owner, kind, NAME, &yaml)?;
         let invalid = |problems| owner.invalid_text(&definition.locate(problems), NAME);
@@ -281,7 +208,7 @@ pub async fn test_text(
     .await?;
     let mut sample = match test_target {
         TestTarget::Source(source) => {
-            read_sample(&source, limits).await?.into_sample(&source.info().fields, limits.rows)
+            shown(take_sample(&source, limits).await, &source.info().fields, limits.rows)
         }
         TestTarget::Raw(raw) => infer_fields(host, &definition, &raw, limits).await?,
         TestTarget::Undeclared(store) => sample_store(&definition, &*store, limits).await?,
@@ -304,7 +231,7 @@ pub async fn test_text(
 /// Tests a stored definition. A source that is collecting shows the latest messages in its spool, since a second
 /// connection could take its port or its messages.
 pub async fn test_named(host: &Arc<Host>, named: &NamedItem, sample_size: &SampleSize) -> Result<Sample> {
-    let (limits, is_started) = (SampleLimits::of(sample_size)?, *named.is_started.borrow());
+    let (limits, is_started) = (limits_of(sample_size)?, *named.is_started.borrow());
     let source = named.defined()?.source.clone();
     let Some((shared, source)) = named.shared_source().zip(source).filter(|_| is_started) else {
         let (_, text) = host.store.text(named.id, host.store.item(named.id)?.revision)?;
@@ -324,7 +251,6 @@ pub async fn test_named(host: &Arc<Host>, named: &NamedItem, sample_size: &Sampl
         messages = recent().await?;
     }
     let failure = failure_of(shared.link()).map(|failure| named.log.secrets().hide(&failure));
-    let mut received = Received { failure, ..Received::default() };
-    received.add(source.decode(&messages)).await?;
-    Ok(received.into_sample(&source.info().fields, limits.rows))
+    let received = Received { failure, ..Received::default() }.add_all(source.decode(&messages)).await;
+    Ok(shown(received, &source.info().fields, limits.rows))
 }

@@ -64,7 +64,7 @@ pub(super) fn fields_to_try(definition: &EndpointDefinition) -> Vec<Field> {
 
 impl Host {
     /// May block.
-    pub(super) fn read_definition(
+    pub(crate) fn read_definition(
         &self,
         owner: &Owner,
         kind: ItemKind,

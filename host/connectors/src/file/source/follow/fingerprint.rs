@@ -162,7 +162,7 @@ impl Hasher {
     fn read_from(&mut self, content: impl Read, max: u64) -> io::Result<usize> {
         let mut block = Vec::with_capacity(BLOCK_BYTES);
         match content.take(max.min(BLOCK_BYTES as u64)).read_to_end(&mut block) {
-            // A gzip file that is still being written ends with `UnexpectedEof`.
+            // A compressed file that is still being written ends with `UnexpectedEof`.
             Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),
             _ => self.update(&block),
         }

@@ -5,9 +5,11 @@ use std::fs::{File, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use contextor_formats::file::Compression;
+
 use super::fingerprint::{Comparison, Fingerprint};
 use super::offset::{FileId, FollowOffset, file_name};
-use super::stream::{is_gzip, unpacked};
+use super::stream::{compression_of, unpacked};
 use super::tail::Tail;
 use crate::file::location::Location;
 use crate::file::source::progress::{Stamp, stamp};
@@ -101,13 +103,13 @@ impl Listing {
 /// A file that is open to be compared with what has been read.
 pub struct Candidate {
     file: File,
-    is_gzip: bool,
+    compression: Option<Compression>,
     head: Fingerprint,
 }
 
 impl Candidate {
     /// Returns None if the file has gone or been replaced since it was listed.
-    pub fn open(listed: &ListedFile, is_binary: bool) -> io::Result<Option<Self>> {
+    pub fn open(listed: &ListedFile, is_raw: bool) -> io::Result<Option<Self>> {
         let file = match File::open(&listed.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             opened => opened?,
@@ -115,9 +117,9 @@ impl Candidate {
         if FileId::of(&file.metadata()?) != listed.id {
             return Ok(None);
         }
-        let is_gzip = !is_binary && is_gzip(&file)?;
-        let head = Fingerprint::of_head(unpacked(file.try_clone()?, is_gzip))?;
-        Ok(Some(Candidate { file, is_gzip, head }))
+        let compression = if is_raw { None } else { compression_of(&file)? };
+        let head = Fingerprint::of_head(unpacked(file.try_clone()?, compression))?;
+        Ok(Some(Candidate { file, compression, head }))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -135,11 +137,11 @@ impl Candidate {
 
     pub fn compare(&self, known: &Fingerprint) -> io::Result<Comparison> {
         io::Seek::rewind(&mut &self.file)?;
-        // A fingerprint with only a hash covers the bytes on disk, before gzip is undone.
-        known.compare(unpacked(self.file.try_clone()?, self.is_gzip && !known.has_only_hash()))
+        // A fingerprint with only a hash covers the bytes on disk, before they are unpacked.
+        known.compare(unpacked(self.file.try_clone()?, self.compression.filter(|_| !known.has_only_hash())))
     }
 
     pub fn into_tail(self, path: PathBuf) -> Tail {
-        Tail::new(self.file, self.is_gzip, path)
+        Tail::new(self.file, self.compression, path)
     }
 }

@@ -82,7 +82,7 @@ impl Follower<'_> {
                 break;
             }
             // The rotated file is not one of the source's files, so it need not be readable.
-            let Ok(Some(candidate)) = Candidate::open(&rotated, self.input.decoder.is_binary(&path)) else {
+            let Ok(Some(candidate)) = Candidate::open(&rotated, self.input.decoder.is_raw(&path)) else {
                 continue;
             };
             if matches!(candidate.compare(&offset.fingerprint), Ok(Comparison::Continues)) {
@@ -152,7 +152,7 @@ impl Follower<'_> {
         if listed.stamp.0 == 0 {
             return Ok(None);
         }
-        match Candidate::open(listed, self.input.decoder.is_binary(&listed.path)) {
+        match Candidate::open(listed, self.input.decoder.is_raw(&listed.path)) {
             // Tools make a file first, and give it its owner and mode afterwards.
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                 self.wait_for(listed)

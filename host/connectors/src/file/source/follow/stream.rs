@@ -1,11 +1,10 @@
 //! The bytes of a file that is still being written. If there are no more bytes yet, a read fails with `WouldBlock`.
 
 use std::fs::File;
-use std::io::{self, BufReader, ErrorKind, Read, Seek, SeekFrom};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::sync::Arc;
 
-use contextor_formats::file::{ByteStream, GZIP_MAGIC};
-use flate2::bufread::MultiGzDecoder;
+use contextor_formats::file::{ByteStream, Compression};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::fingerprint::Hasher;
@@ -36,16 +35,19 @@ impl<T: Read> Read for SharedReader<T> {
 }
 
 /// Checks the file's first bytes, and rewinds the file.
-pub fn is_gzip(mut file: &File) -> io::Result<bool> {
+pub fn compression_of(mut file: &File) -> io::Result<Option<Compression>> {
     let mut start = Vec::new();
     file.rewind()?;
-    file.take(GZIP_MAGIC.len() as u64).read_to_end(&mut start)?;
+    file.take(Compression::MAGIC_BYTES as u64).read_to_end(&mut start)?;
     file.rewind()?;
-    Ok(start == GZIP_MAGIC)
+    Ok(Compression::of_start(&start))
 }
 
-pub fn unpacked(stream: impl Read + Send + 'static, is_gzip: bool) -> ByteStream {
-    if is_gzip { Box::new(MultiGzDecoder::new(BufReader::new(stream))) } else { Box::new(stream) }
+pub fn unpacked(stream: impl Read + Send + 'static, compression: Option<Compression>) -> ByteStream {
+    match compression {
+        Some(compression) => compression.unpack(stream),
+        None => Box::new(stream),
+    }
 }
 
 /// The bytes as they are on disk.
@@ -101,7 +103,7 @@ impl Read for RawFile {
     }
 }
 
-/// The bytes after gzip has been undone.
+/// The bytes after compression has been undone.
 pub struct HashedContent {
     stream: ByteStream,
     pub hasher: Hasher,

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
-use contextor_formats::file::StreamReader;
+use contextor_formats::file::{Compression, StreamReader};
 use contextor_model::connector::{Chunk, Error};
 
 use super::offset::FollowOffset;
@@ -24,9 +24,9 @@ pub struct Tail {
 }
 
 impl Tail {
-    pub fn new(file: File, is_gzip: bool, path: PathBuf) -> Self {
+    pub fn new(file: File, compression: Option<Compression>, path: PathBuf) -> Self {
         let raw = SharedReader::new(RawFile::of(file));
-        let content = SharedReader::new(HashedContent::of(unpacked(raw.share(), is_gzip)));
+        let content = SharedReader::new(HashedContent::of(unpacked(raw.share(), compression)));
         Tail { raw, path, content, reader: None, has_skipped: false, worked: 0 }
     }
 

@@ -1,0 +1,44 @@
+//! Reads a workbook's file, and refuses it if it unpacks past the limit.
+
+use std::io::{self, Cursor, Read};
+
+use contextor_model::Problem;
+use zip::ZipArchive;
+
+use super::damaged;
+use crate::limits::{MIB, WORKBOOK_BYTES};
+
+const LIMIT: u64 = WORKBOOK_BYTES as u64;
+
+pub fn is_zip(start: &[u8]) -> bool {
+    start.starts_with(b"PK\x03\x04")
+}
+
+pub fn too_large() -> Problem {
+    Problem::error(format!("the workbook unpacks past the limit of {} MiB", WORKBOOK_BYTES / MIB))
+        .cure("Save the sheet as CSV, which has no such limit.")
+}
+
+pub fn read(file: &mut dyn Read) -> Result<Vec<u8>, Problem> {
+    let mut bytes = Vec::new();
+    file.take(LIMIT + 1).read_to_end(&mut bytes).map_err(damaged)?;
+    if bytes.len() > WORKBOOK_BYTES || is_zip(&bytes) && !fits_unpacked(&bytes).map_err(damaged)? {
+        return Err(too_large());
+    }
+    Ok(bytes)
+}
+
+/// The sizes that an archive states give a quick answer. They may be false, so a small enough archive is unpacked too.
+fn fits_unpacked(bytes: &[u8]) -> io::Result<bool> {
+    let (mut archive, mut stated, mut actual) = (ZipArchive::new(Cursor::new(bytes))?, 0_u64, 0);
+    for index in 0..archive.len() {
+        stated = stated.saturating_add(archive.by_index_raw(index)?.size());
+    }
+    for index in 0..archive.len() {
+        if stated.max(actual) > LIMIT {
+            break;
+        }
+        actual += io::copy(&mut archive.by_index(index)?.take(LIMIT + 1 - actual), &mut io::sink())?;
+    }
+    Ok(stated.max(actual) <= LIMIT)
+}
