@@ -93,7 +93,7 @@ pub struct TimeProfile {
     pub interval: Option<String>,
     /// Steps of more than 1.5 times the interval.
     pub gaps: u64,
-    pub longest_gap: Option<Gap>,
+    pub longest_gap: Option<TimeGap>,
     /// Rows whose time is before that of the row before them.
     pub backward_steps: u64,
     /// Rows with the time of another.
@@ -101,7 +101,7 @@ pub struct TimeProfile {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Gap {
+pub struct TimeGap {
     pub after: String,
     pub length: String,
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use contextor_api::{FieldProfile, Gap, Sentinel, TimeProfile};
+use contextor_api::{FieldProfile, Sentinel, TimeGap, TimeProfile};
 use contextor_formats::field::print::Value;
 use contextor_model::Kind;
 use contextor_model::time::{SECOND, format_duration, timestamp};
@@ -69,7 +69,9 @@ pub fn of_time(field: String, times: &[Option<i64>], groups: &[usize]) -> Option
         last: shown(times.iter().flatten().max()?),
         interval: steps.interval().map(rounded),
         gaps: gaps.len() as u64,
-        longest_gap: gaps.last().map(|(length, after)| Gap { after: shown(after), length: rounded(*length) }),
+        longest_gap: gaps
+            .last()
+            .map(|(length, after)| TimeGap { after: shown(after), length: rounded(*length) }),
         backward_steps: steps.backward as u64,
         duplicates: steps.duplicates as u64,
     })

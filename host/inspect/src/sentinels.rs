@@ -20,33 +20,25 @@ fn is_code(value: f64) -> bool {
     CODES.contains(&value) || is_nines || value <= -10_000.0 && digits[1..].bytes().all(|digit| digit == b'0')
 }
 
-/// A sentinel is a well-known code, or a value that is repeated, and lies far outside the other readings.
+/// A sentinel is a well-known code, or a huge value that is repeated, and lies far outside the other readings.
 pub fn of_numbers(reading: &Reading, field: usize) -> Vec<Sentinel> {
     let mut values: Vec<f64> = reading.numbers(field).flatten().collect();
     values.sort_by(f64::total_cmp);
     let runs: Vec<&[f64]> = values.chunk_by(|a, b| a == b).collect();
-    let is_suspect = |run: &&&[f64]| is_code(run[0]);
-    let (low, high) = (
-        runs.iter().take(3).take_while(is_suspect).count(),
-        runs.iter().rev().take(3).take_while(is_suspect).count(),
-    );
-    let apart = |low: usize, high: usize, is_far: &dyn Fn(&[f64], f64, f64, f64) -> bool| -> Vec<Sentinel> {
-        let Some([first, .., last]) = runs.get(low..runs.len().saturating_sub(high)) else {
-            return Vec::new();
-        };
-        let ends = runs[..low].iter().chain(&runs[runs.len() - high..]);
-        let far = ends.filter(|run| {
-            is_far(run, (first[0] - run[0]).max(run[0] - last[0]), first[0], last[0] - first[0])
-        });
-        far.map(|run| Sentinel { value: run[0], count: run.len() as u64 }).collect()
+    // 0 may be far from a running machine's readings, and yet be true.
+    let is_huge = |run: &[f64]| runs.len() > 20 && run.len() > 2 && run[0].abs() >= 1e6;
+    let is_suspect = |run: &&&[f64]| is_code(run[0]) || is_huge(run);
+    let low = runs.iter().take(3).take_while(is_suspect).count();
+    let high = runs.len() - runs.iter().rev().take(3).take_while(is_suspect).count();
+    let Some([[least, ..], .., [greatest, ..]]) = runs.get(low..high) else { return Vec::new() };
+    let is_far = |run: &&&[f64]| {
+        let (gap, range) = ((least - run[0]).max(run[0] - greatest), greatest - least);
+        // A negative code under readings that are hardly ever negative.
+        let is_below_zero = run[0] < 0.0 && *least > run[0] / 4.0;
+        if is_code(run[0]) { gap > range || is_below_zero } else { gap > 1000.0 * range }
     };
-    let coded = apart(low, high, &|run, gap, least, range| {
-        gap > range || run[0] < 0.0 && gap > run[0].abs() / 2.0 && least > run[0] / 4.0
-    });
-    // Only a value that no sensor could give: 0 may be far from a running machine's readings, and yet be true.
-    let is_absurd =
-        |run: &[f64], gap: f64, _, range: f64| run.len() > 2 && run[0].abs() >= 1e6 && gap > 1000.0 * range;
-    if coded.is_empty() && runs.len() > 20 { apart(1, 1, &is_absurd) } else { coded }
+    let ends = runs[..low].iter().chain(&runs[high..]).filter(is_far);
+    ends.map(|run| Sentinel { value: run[0], count: run.len() as u64 }).collect()
 }
 
 pub fn spelled(value: f64) -> Value {

@@ -131,7 +131,8 @@ impl<'e> Walk<'e> {
         let after = |is_step: &dyn Fn(&Step) -> bool| -> Vec<Route<'e>> {
             routes
                 .iter()
-                .filter_map(|(index, steps)| is_step(steps.first()?).then(|| (*index, &steps[1..])))
+                .filter(|(_, steps)| steps.first().is_some_and(is_step))
+                .map(|(index, steps)| (*index, &steps[1..]))
                 .collect()
         };
         let parent = self.name.len();
