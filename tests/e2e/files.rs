@@ -1,5 +1,6 @@
 //! Files as people have them, through the planner and the engine. The connectors' own tests cover each form.
 
+mod exports;
 mod formulas;
 mod outputs;
 mod parquet;

@@ -28,6 +28,7 @@ mod history;
 mod http;
 mod include;
 mod incremental;
+mod inspect;
 mod kafka;
 mod key_expiry;
 mod library;

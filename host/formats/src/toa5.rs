@@ -58,10 +58,8 @@ impl StreamFormat for Toa5 {
             return Err(invalid("it lacks the line of units or the line of processing"));
         }
         let names = ColumnNames::from_header(lines[1].clone());
-        let decimal = (dialect.0 == b',').then_some(Decimal::Point);
-        let mut table =
-            Table::new(Arc::new(dialect), names, Preamble { lines, end, ..Preamble::default() }, decimal);
-        table.title = Some(FORMAT.title);
+        let mut table = Table::new(Arc::new(dialect), names, Preamble { lines, end, ..Preamble::default() });
+        (table.title, table.decimal) = (Some(FORMAT.title), (dialect.0 == b',').then_some(Decimal::Point));
         Ok(Box::new(table))
     }
 

@@ -9,7 +9,7 @@ use crate::profile::Steps;
 use crate::reader::Reading;
 
 const ID_WORDS: &str = "id device dev sensor station probe node mote site name tag key topic host serial location channel \
-                        meter machine asset unit room eui mac field measurement";
+                        meter machine asset unitid room eui mac field measurement";
 const MAX_FIELDS: usize = 3;
 const MAX_CANDIDATES: usize = 12;
 

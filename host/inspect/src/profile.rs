@@ -101,10 +101,11 @@ impl Stretches {
             distinct.first().copied().unwrap_or(0),
             distinct.last().copied().unwrap_or(0),
         );
-        let stretch = |place: i64| {
-            (place.abs_diff(first) as f64 / last.abs_diff(first).max(1) as f64 * (count - 1) as f64).round()
-                as usize
-        };
+        // Few rows lie at the middle of their stretches, and many are spread over stretches of equal length.
+        let (scale, shift) =
+            if distinct.len() > STRETCHES { (count, 0.0) } else { (count.saturating_sub(1), 0.5) };
+        let share = |place: i64| place.abs_diff(first) as f64 / last.abs_diff(first).max(1) as f64;
+        let stretch = |place: i64| ((share(place) * scale as f64 + shift) as usize).min(count - 1);
         Stretches { count, of_rows: places.into_iter().map(|place| place.map(stretch)).collect() }
     }
 }

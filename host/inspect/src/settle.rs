@@ -1,11 +1,14 @@
 //! Fills in a source's settings step by step: its format, its fields, its time, its sentinels and its key.
 
+use std::collections::HashSet;
+
 use contextor_api::InspectedSource;
 use contextor_model::wording::quoted_list;
-use contextor_model::{Kind, Problem, find_field};
+use contextor_model::{Problem, find_field};
 use serde_json::{Value, json};
 
 use crate::reader::{Outcome, Reading, Rereadable};
+use crate::yaml::flow;
 use crate::{Settings, Target, key, profile, sentinels, time_field};
 
 const SENML_LABELS: [&str; 15] =
@@ -126,12 +129,30 @@ fn spell_out(inferred: &Reading, target: &Target, settings: &mut Settings) {
     settings.insert("fields".into(), fields);
 }
 
-/// Points to `each` for the fields that are arrays of objects.
-fn nested_rows(reading: &Reading) -> impl Iterator<Item = String> {
-    let texts = reading.fields.iter().enumerate().filter(|(_, field)| field.kind == Kind::Text);
-    let is_nested =
-        |text: &str| text.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with('{'));
-    texts.filter(move |(at, _)| reading.texts(*at).flatten().take(100).any(is_nested)).map(|(_, field)| {
-        format!("`{0}` is a list of objects. For a row from each, set `each: {0}` in the format.", field.name)
-    })
+/// Points to `each` if the rows seem to be inside the documents.
+fn nested_rows(reading: &Reading) -> Option<String> {
+    let names = || reading.fields.iter().map(|field| field.name.as_str());
+    let holds_arrays = |of_objects: bool| -> Vec<&str> {
+        let is_so =
+            |text: &str| text.starts_with('[') && text[1..].trim_start().starts_with('{') == of_objects;
+        names()
+            .enumerate()
+            .filter(|(at, _)| reading.texts(*at).flatten().take(100).any(is_so))
+            .map(|it| it.1)
+            .collect()
+    };
+    // `a.temp` and `b.temp`.
+    let members: Vec<&str> = names().filter_map(|name| Some(name.split_once('.')?.1)).collect();
+    let is_keyed = members.len() * 2 > names().count()
+        && members.iter().collect::<HashSet<_>>().len() * 3 <= members.len() * 2;
+    let each = match (&holds_arrays(true)[..], &holds_arrays(false)[..]) {
+        _ if !["json", "cbor", "msgpack"].iter().any(|it| reading.detected["format"] == *it) => return None,
+        (several @ [_, _, ..], _) if several.len() == names().count() => json!("$"),
+        ([first, ..], _) => json!(first),
+        (_, parallel @ [_, _, ..]) => json!(parallel),
+        _ if is_keyed => json!("$"),
+        _ => return None,
+    };
+    let format = flow(&json!({ reading.detected["format"].as_str()?: { "each": each } }), false);
+    Some(format!("Each document seems to hold several rows. To read those, set `format` to `{format}`."))
 }

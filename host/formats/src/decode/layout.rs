@@ -162,6 +162,11 @@ pub trait Layout: Send + Sync {
         false
     }
 
+    /// Whether a cell without quotes is a number with a decimal point, whatever the mark in the cells of text is.
+    fn has_typed_numbers(&self) -> bool {
+        false
+    }
+
     /// Whether the cells hold any bytes at all, and not text.
     fn is_binary(&self) -> bool {
         false

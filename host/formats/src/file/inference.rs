@@ -60,6 +60,7 @@ pub struct SchemaInference<'a> {
     formats: Vec<(&'static str, Map<String, Value>)>,
     details: HashMap<String, Map<String, Value>>,
     is_sparse: bool,
+    has_typed_numbers: bool,
     quotes_text: bool,
     decimal: Option<Decimal>,
     /// Whether some file's format does not suggest a decimal comma, and whether some file's format does.
@@ -99,6 +100,7 @@ impl<'a> SchemaInference<'a> {
             formats: Vec::new(),
             details: HashMap::new(),
             is_sparse: false,
+            has_typed_numbers: false,
             opening_warnings: Vec::new(),
             quotes_text: false,
             decimal: None,
@@ -170,6 +172,7 @@ impl<'a> SchemaInference<'a> {
         let raw = transcoded.as_ref().unwrap_or(raw);
         (self.is_sparse, self.quotes_text, self.decimal) =
             (layout.is_sparse(), layout.quotes_text(), layout.decimal());
+        self.has_typed_numbers |= layout.has_typed_numbers();
         self.suggests_comma[usize::from(layout.suggests_decimal_comma())] = true;
         self.warning = self.warning.take().or_else(|| layout.warning());
         self.add_columns(&layout.columns(raw))?;
@@ -320,6 +323,7 @@ impl<'a> SchemaInference<'a> {
         Scope {
             complete,
             quotes_text: self.quotes_text,
+            has_typed_numbers: self.has_typed_numbers,
             decimal: self.decimal,
             suggests_comma: self.suggests_comma[1],
             mixed: self.suggests_comma == [true; 2],

@@ -20,7 +20,7 @@ use crate::decode::layout::{Extracted, Head, Layout, StreamFormat};
 use crate::decode::table::{Sample, Table, TableSettings};
 use crate::descriptor::{Format, FormatDecoder, FormatSettings, Selection, Support};
 use crate::field::Rule;
-use crate::field::number::Decimal;
+use crate::field::number::{Decimal, DecimalMark};
 use crate::settings::Spelling;
 
 pub const FORMAT: Format = Format {
@@ -40,6 +40,8 @@ pub const FORMAT: Format = Format {
 struct SourceSettings {
     /// The sheet's name, or its number from 1. Without it, the first sheet that has a table.
     sheet: Option<Spelling>,
+    /// The decimal mark of numbers that are stored as text.
+    decimal: Option<DecimalMark>,
     /// Whether a row of names comes before the data.
     header: Option<bool>,
     /// How many rows, such as a title, come before the header or the data.
@@ -53,9 +55,8 @@ struct WorkbookFormat {
 }
 
 fn decoder(selection: &Selection) -> Result<FormatDecoder, Problem> {
-    let SourceSettings { sheet, header, skip } = selection.settings()?;
-    // Numbers are written with a point. A cell of text may still have a decimal comma.
-    let table = TableSettings { header, skip, decimal: Some(Decimal::Unknown) };
+    let SourceSettings { sheet, decimal, header, skip } = selection.settings()?;
+    let table = TableSettings { header, skip, decimal: decimal.map(Decimal::from) };
     Ok(FormatDecoder::stream(WorkbookFormat { sheet: sheet.map(|sheet| sheet.0), table }))
 }
 
@@ -63,7 +64,7 @@ impl StreamFormat for WorkbookFormat {
     fn detect(&self, head: Head, declared: &[Rule]) -> Result<Box<dyn Layout>, Problem> {
         let mut table =
             Table::detect(Sample::new(head.whole_lines(), Arc::new(Delimited(b',')), &self.table, declared))?;
-        table.title = Some(FORMAT.title);
+        (table.title, table.has_typed_numbers) = (Some(FORMAT.title), true);
         Ok(Box::new(table))
     }
 

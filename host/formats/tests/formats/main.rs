@@ -1,6 +1,7 @@
 //! The formats through their public interface: settings and bytes in; rows, rejects and problems out.
 
 mod csv;
+mod each;
 mod encoders;
 mod encodings;
 mod framing;
@@ -11,4 +12,5 @@ mod messages;
 mod parquet;
 mod properties;
 mod support;
+mod tables;
 mod times;

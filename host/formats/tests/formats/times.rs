@@ -127,3 +127,88 @@ fn wrong_settings_are_found_at_planning() {
     }
     assert_refused(read(&[], json!({ "default": "never" })), &["fields.t.default"]);
 }
+
+#[test]
+fn a_zones_name_beside_an_offset_changes_nothing() {
+    let zones = [
+        "CET+0100",
+        "CET +01:00",
+        "UTC+1",
+        "GMT+0100 (Central European Standard Time)",
+        "Europe/Berlin +01:00",
+        "CET (UTC+01:00)",
+        "Europe/Berlin",
+    ];
+    for zone in zones {
+        assert_eq!(
+            times(&[&format!("2024-03-20 17:05:00 {zone}")], json!({})),
+            ["2024-03-20T16:05:00Z"],
+            "{zone}"
+        );
+    }
+    for zone in ["CET", "Etc/GMT+2", "UTC+"] {
+        assert_eq!(
+            read(&[&format!("2024-03-20 17:05:00 {zone}")], json!({})).unwrap().rejects.len(),
+            1,
+            "{zone}"
+        );
+    }
+}
+
+#[test]
+fn a_heading_may_give_the_offset_and_the_order() {
+    let first = |heading: &str, settings| {
+        try_read("in.csv", format!("\"{heading}\",v\n01/02/2024 12:00,1\n"), settings)
+            .unwrap()
+            .lines()
+            .remove(0)
+    };
+    assert_eq!(first("DD/MM/YYYY, GMT+02:00", json!({})), "2024-02-01T10:00:00Z,1");
+    assert_eq!(first("Date (MM/DD/YYYY) (UTC-5)", json!({})), "2024-01-02T17:00:00Z,1");
+    assert_eq!(first("DD/MM/YYYY, GMT+02:00", json!({ "zone": "UTC" })), "2024-02-01T12:00:00Z,1");
+}
+
+#[test]
+fn a_spreadsheets_days_are_local_and_as_round_as_their_digits_allow() {
+    let days = [
+        "46083",
+        "46083.25",
+        "46083,041667",
+        "46083.0417",
+        "46083.50001157407",
+        "46083.500001",
+        "2026-03-02 09:00",
+    ];
+    let clocks = ["00:00:00", "06:00:00", "01:00:00", "01:00:00", "12:00:01", "12:00:00.086", "09:00:00"];
+    assert_eq!(times(&days, json!({ "unit": "excel" })), clocks.map(|clock| format!("2026-03-02T{clock}Z")));
+    assert_eq!(
+        times(&["46083.25"], json!({ "unit": "excel", "zone": "Europe/Berlin" })),
+        ["2026-03-02T05:00:00Z"]
+    );
+}
+
+#[test]
+fn days_are_assumed_only_if_nothing_else_is_sensible() {
+    let first = |name: &str, values: &str| {
+        let text = format!("{name}\n{}\n", values.replace(' ', "\n"));
+        try_read("in.csv", text, json!({ "time": name })).unwrap().lines().remove(0)
+    };
+    assert_eq!(first("Time", "46083.25 46083.5"), "2026-03-02T06:00:00Z");
+    assert_eq!(first("Date", "46083 46084"), "2026-03-02T00:00:00Z");
+    assert_eq!(first("Time", "46083 46084"), "1970-01-01T12:48:03Z");
+    assert_eq!(first("elapsed_s", "46083.25 46083.5"), "1970-01-01T12:48:03.250Z");
+    assert_eq!(first("Time", "46083.25 3.5"), "1970-01-01T12:48:03.250Z");
+}
+
+#[test]
+fn a_clock_that_is_one_number_needs_no_zeros() {
+    let read = times(
+        &["2026 61 5", "2026 61 100", "2026 61 1305", "2026 61 2400"],
+        json!({ "format": "%Y %j %H%M" }),
+    );
+    assert_eq!(
+        read,
+        ["2026-03-02T00:05:00Z", "2026-03-02T01:00:00Z", "2026-03-02T13:05:00Z", "2026-03-03T00:00:00Z"]
+    );
+    assert_eq!(times(&["20260302,10203"], json!({ "format": "%Y%m%d,%H%M%S" })), ["2026-03-02T01:02:03Z"]);
+}

@@ -4,7 +4,7 @@ mod pattern;
 
 use contextor_formats::field::print::Value as Cell;
 use contextor_model::time::{DAY, SECOND};
-use contextor_model::wording::plain_name;
+use contextor_model::wording::{counted, plain_name};
 use contextor_model::{Field, Kind, only_time};
 use serde_json::{Value, json};
 
@@ -75,6 +75,11 @@ pub fn settle(
         }
         *settings = trial;
         if untimed <= MAX_NULL_SHARE || chosen.is_some() {
+            let lacking = tried.times(tried.field(&name)?).filter(Option::is_none).count() as u64;
+            notes.extend(
+                (lacking > 0)
+                    .then(|| format!("A run rejects the {} without a `{name}`.", counted(lacking, "row"))),
+            );
             return Ok(Some(name));
         }
         doubts.push(format!(
@@ -127,7 +132,7 @@ fn candidates(
     let is_clock = |at: &usize| reading.texts(*at).flatten().next().is_some_and(pattern::is_clock);
     let clock = (0..fields.len()).find(is_clock);
     let mut found = Vec::from_iter(
-        calendar_columns(fields)
+        calendar_columns(reading)
             .filter(|_| chosen.is_none())
             .map(|(all, format)| of_several(&all, Some(format), 25)),
     );
@@ -174,6 +179,8 @@ fn candidates(
                         ));
                         continue;
                     }
+                    // The dates can be read, and their clock may have `24:00`.
+                    Pattern::None if columns.len() > 1 && detected[name]["type"] == "time" => None,
                     Pattern::None => continue,
                 };
                 found.push(if columns.len() > 1 {
@@ -217,7 +224,8 @@ fn unit_of(reading: &Reading, field: usize, is_named_so: bool) -> Option<(&'stat
 }
 
 /// Finds columns such as `Year`, `Month`, `Day`, `Hour`, and returns them with the format of their joined values.
-fn calendar_columns(fields: &[Field]) -> Option<(Vec<usize>, String)> {
+fn calendar_columns(reading: &Reading) -> Option<(Vec<usize>, String)> {
+    let fields = &reading.fields;
     let find = |names: &[&str], after: usize| {
         (after..fields.len())
             .find(|at| fields[*at].kind == Kind::Int && names.contains(&&*plain_name(&fields[*at].name)))
@@ -227,14 +235,20 @@ fn calendar_columns(fields: &[Field]) -> Option<(Vec<usize>, String)> {
         Some((month, day)) => (vec![year, month, day], "%Y %m %d".to_owned()),
         None => (vec![year, find(&["doy", "dayofyear", "julianday", "jday", "day"], 0)?], "%Y %j".to_owned()),
     };
-    let parts: &[(&[&str], &str)] = match find(&["hhmm", "hourminute", "hrmin"], 0) {
-        Some(_) => &[(&["hhmm", "hourminute", "hrmin"], " %H%M")],
-        None => &[
-            (&["hour", "hh", "hr"], " %H"),
-            (&["minute", "min", "mm", "mn"], " %M"),
-            (&["second", "seconds", "sec", "ss"], " %S"),
-        ],
-    };
+    // A clock that is one number has all sorts of names, such as that of its zone.
+    let next = columns[columns.len() - 1] + 1;
+    let clocks = || reading.numbers(next).flatten();
+    if fields.get(next).is_some_and(|it| it.kind == Kind::Int)
+        && clocks().all(|it| (0.0..=2400.0).contains(&it) && it % 100.0 < 60.0)
+        && (clocks().any(|it| it >= 100.0) || plain_name(&fields[next].name) == "hhmm")
+    {
+        return Some(([columns, vec![next]].concat(), format + " %H%M"));
+    }
+    let parts: [(&[&str], &str); 3] = [
+        (&["hour", "hh", "hr"], " %H"),
+        (&["minute", "min", "mm", "mn"], " %M"),
+        (&["second", "seconds", "sec", "ss"], " %S"),
+    ];
     for (names, directive) in parts {
         let Some(column) = find(names, columns[columns.len() - 1] + 1) else { break };
         columns.push(column);

@@ -1,6 +1,7 @@
 //! Tells a title, a header and data apart, from a table's first records.
 
 use std::collections::HashSet;
+use std::iter::zip;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -30,11 +31,15 @@ impl Record {
         !self.values.contains(&true)
     }
 
-    /// Whether the record ends in two or more successive years, as `id,2023,2024` does.
+    /// Whether the record ends in successive years, as `id,2023,2024` does.
     fn ends_in_years(&self) -> bool {
         let years: Vec<u16> = self.cells.iter().rev().map_while(|cell| cell.parse().ok()).collect();
-        years.len() > 1
-            && years.windows(2).all(|it| (1900..2100).contains(&it[0]) && it[0].abs_diff(it[1]) == 1)
+        matches!(years[..], [1900..2100, _, ..]) && years.windows(2).all(|it| it[0].abs_diff(it[1]) == 1)
+    }
+
+    /// A long title must not outweigh a short table.
+    fn weight(&self) -> usize {
+        if self.is_all_names() { usize::from(!self.cells[0].starts_with("# ")) } else { 3 }
     }
 }
 
@@ -80,7 +85,7 @@ impl<'a> Sample<'a> {
             }
             after_gap = filled == 0;
         }
-        let width = commonest(records.iter().map(|record| record.cells.len()).collect());
+        let width = commonest(records.iter().flat_map(|it| vec![it.cells.len(); it.weight()]).collect());
         // `# time value` names two columns.
         for record in records.iter_mut().filter(|it| it.cells.len() == width + 1 && it.cells[0] == "#") {
             (_, _, record.filled) = (record.cells.remove(0), record.values.remove(0), record.filled - 1);
@@ -97,11 +102,11 @@ impl<'a> Sample<'a> {
         let header = self.header(None);
         let regular = || self.regular(header.map_or(0, |at| at + 1));
         let values = regular().flat_map(|record| &record.values).filter(|is_value| **is_value).count();
-        let fitting = self.records.iter().filter(|record| self.fits(record)).count();
+        let fitting = self.records.iter().filter(|it| self.fits(it)).map(Record::weight).sum();
         let of_header = |it: &Record| {
             f64::from(self.fits(it)) / 2.0 + 2.0 * share(self.count_wanted(it), self.wanted.len())
         };
-        share(fitting, self.records.len() + self.unreadable)
+        share(fitting, self.records.iter().map(Record::weight).sum::<usize>() + self.unreadable)
             + share(values, regular().map(|record| record.filled).sum())
             + header.map_or(0.0, |at| of_header(&self.records[at]))
     }
@@ -113,23 +118,17 @@ impl<'a> Sample<'a> {
             return Preamble { title_lines: lines_before(end), end, ..Preamble::default() };
         };
         let (first, last) = (&self.records[top], self.last_header_line(top));
-        let is_like_data =
-            |record: &Record| self.records.get(top + 1).is_some_and(|data| data.values == record.values);
+        let (title, next) = (&self.records[..top], self.records.get(top + 1).filter(|_| top == last));
         // `boiler,offline` above a supposed header `pump,offline`.
-        let shares_a_value = |it: &Record| {
-            self.fits(it)
-                && it.cells.iter().zip(&first.cells).any(|(own, name)| own == name && !own.is_empty())
-        };
-        let above =
-            self.records[..top].last().filter(|it| it.cells.len() == first.cells.len() && !first.after_gap);
+        let repeats = |it: &Record| zip(&it.cells, &first.cells).any(|(a, b)| a == b && !a.is_empty());
+        let is_like_data = |it: &Record| next.is_some_and(|next| next.values == it.values);
+        let above = title.last().filter(|it| it.cells.len() == first.cells.len() && !first.after_gap);
         Preamble {
             lines: self.records[top..=last].iter().map(|line| line.cells.clone()).collect(),
             above: above.map(|line| line.cells.clone()),
             omitted: self.omitted_columns(first.cells.len(), last + 1),
             title_lines: lines_before(first.span.start),
-            title_looks_like_data: self.records[..top]
-                .iter()
-                .any(|it| is_like_data(it) && top == last || shares_a_value(it)),
+            title_looks_like_data: title.iter().any(|it| is_like_data(it) || self.fits(it) && repeats(it)),
             end: self.records[last].span.end,
         }
     }
@@ -157,68 +156,57 @@ impl<'a> Sample<'a> {
             return Some(top);
         }
         // Names are a header even if their number does not match the rows.
-        self.records[..top]
-            .iter()
-            .rposition(|it| it.is_all_names() && it.filled > 1)
-            .or(has_header.map(|_| top))
+        let above = self.records[..top].iter().rposition(|it| it.is_all_names() && it.filled > 1);
+        above.or(has_header.map(|_| top))
     }
 
     /// Returns the last line of a header that begins at `top`. Further lines have units or other words above columns
     /// of values. Lines such as `ERR,ERR` or `pump,low` are records, which must not vanish uncounted.
     fn last_header_line(&self, top: usize) -> usize {
-        let is_header_line = |at: &usize| {
-            let line = &self.records[*at];
-            let is_over_values =
-                |(column, cell): &(usize, &String)| !cell.is_empty() && self.holds_values(*column, at + 1);
-            let words: Vec<&String> =
-                line.cells.iter().enumerate().filter(is_over_values).map(|it| it.1).collect();
-            let is_reading = |word: &&String| {
-                is_failure(word.as_bytes()) || *word != "-" && means_nothing(word.as_bytes())
-            };
-            let are_many = words.len() > 1 && words.len() == line.filled
-                || words.iter().collect::<HashSet<_>>().len() > 2;
-            line.is_all_names()
-                && !words.iter().any(is_reading)
-                && (are_many || words.iter().any(|word| is_unit(word)))
+        let is_header_line = |(at, line): &(usize, &Record)| {
+            let words =
+                || zip(0.., &line.cells).filter(|it| !it.1.is_empty() && self.holds_values(it.0, at + 1));
+            let words: Vec<&str> = words().map(|(_, word)| word.as_str()).collect();
+            let (units, distinct) = (words.iter().filter(|it| is_unit(it)), HashSet::<_>::from_iter(&words));
+            let is_reading =
+                |it: &&str| is_failure(it.as_bytes()) || it.len() > 1 && means_nothing(it.as_bytes());
+            let are_many = words.len() == line.filled.max(2) || distinct.len() > 2;
+            match units.filter(|it| !is_reading(it)).count() {
+                units if units > (words.len() / 2).max(2) => true,
+                units => line.is_all_names() && !words.iter().any(is_reading) && (are_many || units > 0),
+            }
         };
         // A line of serial numbers can be part of a header, if it leaves the first column empty.
-        let may_be_one = |it: &Record| {
-            self.width > 1
-                && (it.is_all_names() || it.cells[0].is_empty() && self.records[top].cells[0].is_empty())
-        };
-        let below = self.records.iter().enumerate().skip(top + 1).take(MAX_HEADER_LINES);
-        let below = below.take_while(|(_, it)| self.settings.header.is_none() && may_be_one(it));
-        below.map(|(at, _)| at).filter(is_header_line).last().unwrap_or(top)
+        let may_be_one = |it: &Record| it.is_all_names() || it.cells[0].is_empty();
+        let most = if self.width > 1 && self.settings.header.is_none() { MAX_HEADER_LINES } else { 0 };
+        let below =
+            self.records.iter().enumerate().skip(top + 1).take(most).take_while(|it| may_be_one(it.1));
+        below.filter(is_header_line).last().map_or(top, |(at, _)| at)
     }
 
     /// Counts the last columns of a header that records may leave out, as they do an empty comment. A few short records
     /// under a column of values are more likely cut off. Spaces also stand inside names, so their count proves nothing.
     fn omitted_columns(&self, named: usize, from: usize) -> usize {
         let count = |width: usize| self.records[from..].iter().filter(|it| it.cells.len() == width).count();
+        let is_all_given = self.settings.header.is_some() && self.settings.skip.is_some();
+        let needed = if self.holds_values(named - 1, from) { count(named) } else { 1 };
         match named.checked_sub(self.width) {
-            _ if matches!(self.dialect.delimiter(), None | Some(b' ')) || self.settings.are_complete() => 0,
-            Some(0) => usize::from(
-                count(named - 1) > count(named)
-                    || count(named - 1) > 1 && !self.holds_values(named - 1, from),
-            ),
-            Some(more) if more == 1 || count(named) > 0 && more < self.width => more,
-            _ => 0,
+            _ if is_all_given || matches!(self.dialect.delimiter(), None | Some(b' ')) => 0,
+            Some(0) => usize::from(count(named - 1) > needed),
+            more => more.filter(|more| *more == 1 || count(named) > 0 && *more < self.width).unwrap_or(0),
         }
     }
 
     /// Whether a line such as `s1,ERR` above `s1,21.5` is a record and not a header: its id comes again, or a later
     /// record has a timestamp of the same length.
     fn is_failed_reading(&self, at: usize) -> bool {
-        let record = &self.records[at];
-        let is_alike = |other: &Record| {
-            record.cells.iter().zip(&other.cells).zip(&record.values).any(|((own, theirs), is_value)| {
-                match is_value {
-                    true => own.len() >= MIN_TIMESTAMP_LENGTH && own.len() == theirs.len(),
-                    false => own == theirs && !own.is_empty(),
-                }
-            })
+        let is_alike = |((own, theirs), is_value): ((&String, &String), &bool)| match is_value {
+            true => own.len() >= MIN_TIMESTAMP_LENGTH && own.len() == theirs.len(),
+            false => own == theirs && !own.is_empty(),
         };
-        self.heads_values(at) && self.records[at + 1..].iter().any(|it| !it.is_all_names() && is_alike(it))
+        let (line, mut later) =
+            (&self.records[at], self.records[at + 1..].iter().filter(|it| !it.is_all_names()));
+        self.heads_values(at) && later.any(|it| zip(&line.cells, &it.cells).zip(&line.values).any(is_alike))
     }
 
     /// Returns the first record that is not a title. Spreadsheets pad titles to the table's width with empty cells.
@@ -246,10 +234,9 @@ impl<'a> Sample<'a> {
 
     /// Whether most of a column's cells, in the records from `from` on, are values.
     fn holds_values(&self, column: usize, from: usize) -> bool {
-        let present = self
-            .regular(from)
-            .filter(|it| column < self.width && !means_nothing(it.cells[column].as_bytes()));
-        present.map(|record| if record.values[column] { 1 } else { -1 }).sum::<i32>() > 0
+        let is_present = |it: &&Record| it.cells.get(column).is_some_and(|it| !means_nothing(it.as_bytes()));
+        self.regular(from).filter(is_present).map(|it| if it.values[column] { 1 } else { -1 }).sum::<i32>()
+            > 0
     }
 
     fn regular(&self, from: usize) -> impl Iterator<Item = &Record> {

@@ -53,13 +53,6 @@ pub struct TableSettings {
     pub decimal: Option<Decimal>,
 }
 
-impl TableSettings {
-    /// Whether the settings leave nothing about the header to detect.
-    fn are_complete(&self) -> bool {
-        self.header.is_some() && self.skip.is_some()
-    }
-}
-
 /// What lies above the data.
 #[derive(Clone, Default)]
 pub struct Preamble {
@@ -81,20 +74,15 @@ pub struct Table {
     dialect: Arc<dyn Dialect>,
     names: ColumnNames,
     preamble: Preamble,
-    decimal: Option<Decimal>,
+    pub decimal: Option<Decimal>,
     /// The format's name in descriptions, if that is not the dialect's. Such a format has none of CSV's settings.
     pub title: Option<&'static str>,
-    has_totals: bool,
+    pub has_typed_numbers: bool,
 }
 
 impl Table {
-    pub fn new(
-        dialect: Arc<dyn Dialect>,
-        names: ColumnNames,
-        preamble: Preamble,
-        decimal: Option<Decimal>,
-    ) -> Self {
-        Table { dialect, names, preamble, decimal, title: None, has_totals: false }
+    pub fn new(dialect: Arc<dyn Dialect>, names: ColumnNames, preamble: Preamble) -> Self {
+        Table { dialect, names, preamble, decimal: None, title: None, has_typed_numbers: false }
     }
 
     pub fn detect(sample: Sample) -> Result<Self, Problem> {
@@ -104,16 +92,7 @@ impl Table {
         }
         let preamble = sample.preamble();
         let names = ColumnNames::of(&preamble).unwrap_or_else(|| ColumnNames::none(sample.width));
-        let mut table = Table::new(sample.dialect, names, preamble, sample.settings.decimal);
-        table.has_totals = table.totals().is_some_and(|mut totals| {
-            totals.learn(&sample.text[table.preamble.end..]);
-            !totals.is_off
-        });
-        Ok(table)
-    }
-
-    fn totals(&self) -> Option<Totals> {
-        Some(Totals { records: self.dialect.framer(), delimiter: self.dialect.delimiter()?, is_off: false })
+        Ok(Table { decimal: sample.settings.decimal, ..Table::new(sample.dialect, names, preamble) })
     }
 
     /// Messages have no header, and no width that could be known ahead.
@@ -121,7 +100,10 @@ impl Table {
         if settings.header == Some(true) {
             return Err(Problem::error("messages have no header").cure("List `fields` in the cells' order."));
         }
-        Ok(Table::new(dialect, ColumnNames::none(0), Preamble::default(), settings.decimal))
+        Ok(Table {
+            decimal: settings.decimal,
+            ..Table::new(dialect, ColumnNames::none(0), Preamble::default())
+        })
     }
 }
 
@@ -140,7 +122,7 @@ impl Layout for Table {
     }
 
     fn settings(&self) -> Map<String, Value> {
-        let Preamble { lines, title_lines, omitted, .. } = &self.preamble;
+        let Preamble { lines, above, title_lines, omitted, .. } = &self.preamble;
         let delimiter = match self.dialect.delimiter().filter(|_| self.title.is_none()) {
             None | Some(b'\n') => return Map::new(),
             Some(b'\t') => "tab".into(),
@@ -149,7 +131,7 @@ impl Layout for Table {
         };
         // `header` would make a header one line with no optional column, and `skip` would hide the line above it.
         let header = (lines.len() < 2 && *omitted == 0).then(|| ("header".into(), json!(!lines.is_empty())));
-        let skip = (*title_lines > 0 && !self.names.has_groups).then(|| ("skip".into(), json!(title_lines)));
+        let skip = (*title_lines > 0 && above.is_none()).then(|| ("skip".into(), json!(title_lines)));
         [("delimiter".into(), json!(delimiter))].into_iter().chain(skip).chain(header).collect()
     }
 
@@ -167,10 +149,7 @@ impl Layout for Table {
     }
 
     fn framer(&self) -> Box<dyn Framer> {
-        match self.totals().filter(|_| self.has_totals) {
-            Some(totals) => Box::new(totals),
-            None => self.dialect.framer(),
-        }
+        Box::new(Totals { records: self.dialect.framer(), delimiter: self.dialect.delimiter() })
     }
 
     fn heading(&self, cell: usize) -> Option<&str> {
@@ -193,6 +172,10 @@ impl Layout for Table {
 
     fn suggests_decimal_comma(&self) -> bool {
         self.dialect.delimiter() == Some(b';')
+    }
+
+    fn has_typed_numbers(&self) -> bool {
+        self.has_typed_numbers
     }
 
     fn decimal(&self) -> Option<Decimal> {

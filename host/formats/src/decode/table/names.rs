@@ -13,8 +13,6 @@ use crate::limits::COLUMNS;
 #[derive(Clone)]
 pub struct ColumnNames {
     has_header: bool,
-    /// Some name has that of its group of columns before it.
-    pub(super) has_groups: bool,
     /// For each column, its cells in all lines of the header.
     pub(super) headings: Vec<String>,
     /// How many of the last columns a record may leave out, though they have names.
@@ -39,52 +37,41 @@ impl ColumnNames {
             }
             distinct.insert(name);
         }
-        ColumnNames {
-            has_header: true,
-            has_groups: false,
-            headings: written.clone(),
-            omitted: 0,
-            written,
-            distinct,
-        }
+        ColumnNames { has_header: true, headings: written.clone(), omitted: 0, written, distinct }
     }
 
     /// Takes the names from the line of the header that best tells neighbouring columns apart. A name that is repeated
     /// gets that of its group, from the line above, as in `Boiler.temp`.
     pub(super) fn of(Preamble { lines, above, omitted, .. }: &Preamble) -> Option<Self> {
-        let changes =
-            |at: &usize| lines[*at].windows(2).filter(|it| !it[1].is_empty() && it[0] != it[1]).count();
-        let is_names = |at: &usize| {
-            *at == 0 || lines[*at].iter().filter(|it| is_unit(it)).count() * 4 < lines[*at].len()
+        let rank = |(at, line): &(usize, &Vec<String>)| {
+            let is_names = *at == 0 || line.iter().filter(|it| is_unit(it)).count() * 4 < line.len();
+            (
+                is_names,
+                !line[0].starts_with('#'),
+                line.windows(2).filter(|it| !["", &it[0]].contains(&&*it[1])).count(),
+            )
         };
-        let at = (0..lines.len()).rev().filter(is_names).max_by_key(changes)?;
-        let (line, groups) = (&lines[at], at.checked_sub(1).map(|at| &lines[at]).or(above.as_ref()));
-        let cells =
-            |column: usize| lines.iter().filter_map(move |it| it.get(column)).filter(|it| !it.is_empty());
-        let (mut seen, mut group, mut has_groups) = (IndexSet::new(), None, false);
-        let repeated: IndexSet<&String> = line.iter().filter(|name| !seen.insert(*name)).collect();
+        let (at, line) = lines.iter().enumerate().rev().max_by_key(rank)?;
+        let (groups, mut seen, mut group) = (lines[..at].last().or(above.as_ref()), IndexSet::new(), None);
+        let cells = |at: usize| lines.iter().filter_map(move |it| it.get(at)).filter(|it| !it.is_empty());
+        let repeated: IndexSet<&String> =
+            line.iter().filter(|it| !it.is_empty() && !seen.insert(*it)).collect();
         let name = |(column, name): (usize, &String)| {
             group = groups.and_then(|it| it.get(column)).filter(|it| column > 0 && !it.is_empty()).or(group);
-            match (cells(column).next(), group) {
-                (Some(pattern), _) if name.is_empty() && pattern.to_lowercase().contains("yyyy") => {
-                    "time".into()
-                }
-                (other, _) if name.is_empty() => other.cloned().unwrap_or_default(),
-                (_, Some(group)) if repeated.contains(name) => {
-                    has_groups = true;
-                    format!("{group}.{name}")
-                }
+            match (cells(column).next().map_or("", |it| it), group) {
+                (_, Some(group)) if repeated.contains(name) => format!("{group}.{name}"),
+                (other, _) if name.is_empty() && other.to_lowercase().contains("yyyy") => "time".into(),
+                (other, _) if name.is_empty() => other.into(),
                 // `#YY MM` above `#yr mo`.
-                _ if column == 0 && lines.len() > 1 && cells(0).all(|it| it.starts_with('#')) => {
-                    name[1..].trim().into()
+                _ if cells(column).filter(|it| it.starts_with('#')).count() > 1 => {
+                    name.trim_start_matches('#').into()
                 }
                 _ => name.clone(),
             }
         };
         let names = ColumnNames::from_header(line.iter().enumerate().map(name).collect());
-        let headings =
-            (0..line.len()).map(|column| cells(column).fold(String::new(), |all, it| all + " " + it));
-        Some(ColumnNames { has_groups, headings: headings.collect(), omitted: *omitted, ..names })
+        let headings = (0..line.len()).map(|at| cells(at).cloned().collect::<Vec<_>>().join(" ")).collect();
+        Some(ColumnNames { headings, omitted: *omitted, ..names })
     }
 
     pub fn columns(&self) -> Vec<InputColumn> {

@@ -18,6 +18,8 @@ pub struct Scope<'a> {
     pub complete: bool,
     /// The format tells text from numbers, as JSON does.
     pub quotes_text: bool,
+    /// A cell without quotes is a number with a decimal point, as in a workbook.
+    pub has_typed_numbers: bool,
     /// The decimal mark that the settings or the format give.
     pub decimal: Option<Decimal>,
     /// The format is usual in countries where the decimal mark is a comma, as CSV with semicolons is.
@@ -37,17 +39,20 @@ pub struct Diagnostics {
 /// Completes each rule from its column's statistics.
 pub fn conclude(columns: &mut [(Rule, ColumnStats)], scope: &Scope) -> Diagnostics {
     let mut diagnostics = Diagnostics::default();
-    let proofs = |mark: usize| columns.iter().map(|(rule, stats)| stats.proofs(rule)[mark]).sum();
+    let is_typed = |stats: &ColumnStats| scope.has_typed_numbers && stats.has_bare_fractions;
+    let written = || columns.iter().filter(|(_, stats)| !is_typed(stats));
+    let proofs = |mark: usize| written().map(|(rule, stats)| stats.proofs(rule)[mark]).sum();
     let everywhere = [proofs(POINT), proofs(COMMA)];
     for (rule, stats) in columns.iter_mut() {
-        rule.decimal = scope.decimal.unwrap_or_else(|| stats.decimal(rule, everywhere, scope));
+        let known = is_typed(stats).then_some(Decimal::Unknown).or(scope.decimal);
+        rule.decimal = known.unwrap_or_else(|| stats.decimal(rule, everywhere, scope));
         if rule.inferred && scope.time == Some(&rule.name) {
             rule.kind = Kind::Time;
         } else if rule.inferred {
             diagnostics.settle_kind(rule, stats, everywhere, scope);
         }
         match rule.kind {
-            Kind::Int | Kind::Float if scope.decimal.is_none() => diagnostics.check_mark(rule, stats, scope),
+            Kind::Int | Kind::Float if known.is_none() => diagnostics.check_mark(rule, stats, scope),
             Kind::Time if rule.time.format.is_none() => diagnostics.settle_time(rule, stats),
             _ => {}
         }
@@ -107,7 +112,9 @@ impl Diagnostics {
         } else {
             Problem::warning(doubt + ", and is read as a fraction")
         };
-        let cure = "Name the decimal mark: `format: { csv: { decimal: \",\" } }`, or \".\".";
+        let format = if scope.has_typed_numbers { "workbook" } else { "csv" };
+        let cure =
+            format!("Name the decimal mark: `format: {{ {format}: {{ decimal: \",\" }} }}`, or \".\".");
         self.problems.push(rule.blame(problem.cure(cure)));
     }
 

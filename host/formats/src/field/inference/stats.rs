@@ -1,6 +1,7 @@
 //! Counts a column's values by what they look like.
 
 use contextor_model::Kind;
+use contextor_model::wording::plain_name;
 
 use super::Scope;
 use super::codes::CodeStats;
@@ -16,6 +17,9 @@ pub struct ColumnStats {
     pub(super) values: usize,
     markers: usize,
     unquoted: usize,
+    pub(super) has_bare_fractions: bool,
+    /// Whole numbers such as `03`.
+    padded: usize,
     wholes: usize,
     /// Whole numbers beyond what a float holds exactly.
     large: usize,
@@ -101,6 +105,7 @@ impl ColumnStats {
         } else if let Some(spelled) = number::spelled(text) {
             self.add_number(spelled, text);
             self.codes.add(text);
+            self.has_bare_fractions |= !cell.quoted;
         } else if let Some(written) = calendar::parse(text) {
             let example = match order_of(&written) {
                 Some(DateOrder::DayFirst) => &mut self.day_first,
@@ -133,6 +138,7 @@ impl ColumnStats {
 
     fn add_whole(&mut self, whole: i64, text: &[u8]) {
         self.wholes += usize::from(!number::is_code(text));
+        self.padded += usize::from(matches!(text, [b'0', _] | [b'0', _, _] | [b'0', _, _, _]));
         self.large += usize::from(whole.unsigned_abs() > LARGEST_EXACT);
         self.small += usize::from(whole.unsigned_abs() < 100_000_000);
         self.day_numbers += usize::from(days::USUAL.contains(&whole));
@@ -299,6 +305,14 @@ impl ColumnStats {
         }
         if self.truths == self.values {
             return Kind::Bool;
+        }
+        // The zero in a month or a minute is only padding.
+        const CALENDAR: &str = "month mm mo day dd dy doy hour hh hr minute min mn second sec ss hhmm";
+        if self.padded > 0
+            && self.padded + self.wholes == self.values
+            && CALENDAR.split(' ').any(|it| it == plain_name(&rule.name))
+        {
+            return Kind::Int;
         }
         let counts = self.wholes.saturating_sub(self.small);
         if self.times > 0 && self.is_mostly(self.times + counts, false) && self.order(rule).is_ok() {
