@@ -1,17 +1,23 @@
 //! Infers the format and the fields of messages that have been collected, for `contextor inspect`.
 
 use contextor_model::Problem;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::decode::raw::{RawBatch, Segment};
-use crate::field::{FieldSettings, Rules};
+use crate::field::Rules;
 use crate::file::{InferredFields, SchemaInference};
 use crate::json::Scanner;
 use crate::registry::SourceFormat;
 
-/// Infers the fields of these payloads. Without a `format` setting, the first payload shows the format.
-pub fn infer_payloads(payloads: &[&[u8]], format: Option<Value>) -> Result<InferredFields, Vec<Problem>> {
-    let setting = format.unwrap_or_else(|| json!(format_of(payloads.first().copied().unwrap_or_default())));
+/// Infers the fields of these payloads, under a source's settings. Without a `format`, the first payload shows the format.
+pub fn infer_payloads(
+    payloads: &[&[u8]],
+    settings: &Map<String, Value>,
+) -> Result<InferredFields, Vec<Problem>> {
+    let setting = settings
+        .get("format")
+        .cloned()
+        .unwrap_or_else(|| json!(format_of(payloads.first().copied().unwrap_or_default())));
     let format: SourceFormat = crate::settings::parse(setting.clone())?;
     let layout =
         format.stream_format().and_then(|format| format.of_messages()).map_err(|problem| vec![problem])?;
@@ -29,7 +35,7 @@ pub fn infer_payloads(payloads: &[&[u8]], format: Option<Value>) -> Result<Infer
             state: None,
         });
     }
-    let rules = Rules::new(&FieldSettings::default(), &mut Vec::new());
+    let rules = Rules::new(&crate::settings::parse(settings.clone().into())?, &mut Vec::new());
     let mut inference = SchemaInference::new(&rules, None);
     inference.add(&*layout, &raw)?;
     Ok(InferredFields { format: Some(setting), notes: vec![layout.describe()], ..inference.finish(false) })

@@ -70,7 +70,7 @@ pub fn failure_of(link: &Link) -> Option<String> {
 
 pub async fn take_sample(source: &Arc<dyn Source>, limits: Limits) -> Sample {
     let ((sender, mut inputs), stop, link) =
-        (mpsc::channel(1), watch::Sender::new(false), Link::new("sample"));
+        (mpsc::channel(1), watch::Sender::new(false), Link::new("source"));
     let feed = Feed::from_start(sender, stop.subscribe(), link.clone());
     let (mut running, mut connection) = (tokio::spawn(source.run(feed)), link.watch());
     let (mut sample, mut unacknowledged) = (Sample::default(), Vec::new());

@@ -45,7 +45,7 @@ pub fn spelled(value: f64) -> Value {
     if value.fract() == 0.0 && value.abs() < 1e15 { json!(value as i64) } else { json!(value) }
 }
 
-/// Returns the words, such as `MM`, that are all that keeps a column of fractions from being numbers.
+/// Returns the words, such as `MM`, that reject rows, or that alone keep a column of fractions from being numbers.
 pub fn words(reading: &Reading) -> Vec<String> {
     let only_word = |field: usize| {
         let (mut word, mut has_fractions) = (None, false);
@@ -61,5 +61,6 @@ pub fn words(reading: &Reading) -> Vec<String> {
         word.filter(|_| has_fractions).map(String::from)
     };
     let texts = (0..reading.fields.len()).filter(|field| reading.fields[*field].kind == Kind::Text);
-    texts.filter_map(only_word).collect::<BTreeSet<_>>().into_iter().collect()
+    let strays = reading.detected["missing"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    texts.filter_map(only_word).chain(strays.map(String::from)).collect::<BTreeSet<_>>().into_iter().collect()
 }

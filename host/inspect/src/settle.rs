@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use contextor_api::InspectedSource;
 use contextor_model::wording::quoted_list;
-use contextor_model::{Problem, find_field};
+use contextor_model::{Kind, Problem, find_field};
 use serde_json::{Value, json};
 
 use crate::reader::{Outcome, Reading, Rereadable};
@@ -29,7 +29,8 @@ pub fn inspect(input: &dyn Rereadable, target: &Target, name: &str) -> Outcome<I
         (0..reading.fields.len()).map(|field| sentinels::of_numbers(&reading, field)).collect();
     for (field, found) in reading.fields.iter().zip(&sentinels).filter(|(_, found)| !found.is_empty()) {
         // A field's own list takes the place of the source's.
-        let shared = settings.get("missing").or(target.settings.get("missing")).cloned();
+        let shared =
+            settings["fields"][&field.name].get("missing").or(target.settings.get("missing")).cloned();
         let shared = shared.into_iter().flat_map(|it| it.as_array().cloned().unwrap_or_else(|| vec![it]));
         settings["fields"][&field.name]["missing"] =
             shared.chain(found.iter().map(|it| sentinels::spelled(it.value))).collect();
@@ -89,13 +90,23 @@ fn infer(input: &dyn Rereadable, target: &Target, notes: &mut Vec<String>) -> Ou
         reading = input.read(&settings)?;
     }
     let words = sentinels::words(&reading);
-    if !words.is_empty() && is_open("missing") {
-        notes.push(format!(
-            "{} seems to stand for no reading, and is read as null.",
-            quoted_list(words.iter().map(String::as_str))
-        ));
-        settings.insert("missing".into(), json!(words));
-        reading = input.read(&settings)?;
+    if !words.is_empty() && !target.settings.contains_key("missing") {
+        let list = quoted_list(words.iter().map(String::as_str));
+        notes.push(format!("Among numbers, {list} seems to stand for no reading, and is read as null."));
+        let trial = settings.clone().into_iter().chain([("missing".into(), json!(words))]).collect();
+        let without = std::mem::replace(&mut reading, input.read(&trial)?);
+        // In a field of text, the same word is a value.
+        for (at, field) in reading.fields.clone().iter().enumerate() {
+            let is_only_words = reading.values(at).all(|value| value.is_none())
+                && without.field(&field.name).is_ok_and(|at| without.values(at).any(|value| value.is_some()));
+            let settings = &mut reading.detected["fields"][&field.name];
+            if is_only_words {
+                settings["type"] = json!(Kind::Float);
+            }
+            if settings["type"] != "text" {
+                settings["missing"] = json!(words);
+            }
+        }
     }
     Ok((settings, reading))
 }
@@ -141,17 +152,22 @@ fn nested_rows(reading: &Reading) -> Option<String> {
             .map(|it| it.1)
             .collect()
     };
-    // `a.temp` and `b.temp`.
-    let members: Vec<&str> = names().filter_map(|name| Some(name.split_once('.')?.1)).collect();
-    let is_keyed = members.len() * 2 > names().count()
-        && members.iter().collect::<HashSet<_>>().len() * 3 <= members.len() * 2;
+    // Such as `a.temp` and `b.temp`, at the top or inside one object.
+    let is_keyed = |outer: &&str| {
+        let inner = names().filter_map(|name| name.strip_prefix(*outer)?.split_once('.'));
+        let members: Vec<&str> = inner.map(|(_, member)| member).collect();
+        members.len() * 2 > names().count()
+            && members.iter().collect::<HashSet<_>>().len() * 3 <= members.len() * 2
+    };
+    let last_object =
+        names().filter_map(|name| name.split_inclusive('.').next()).rfind(|it| it.ends_with('.'));
+    let keyed = [""].into_iter().chain(last_object).find(is_keyed);
     let each = match (&holds_arrays(true)[..], &holds_arrays(false)[..]) {
         _ if !["json", "cbor", "msgpack"].iter().any(|it| reading.detected["format"] == *it) => return None,
         (several @ [_, _, ..], _) if several.len() == names().count() => json!("$"),
         ([first, ..], _) => json!(first),
         (_, parallel @ [_, _, ..]) => json!(parallel),
-        _ if is_keyed => json!("$"),
-        _ => return None,
+        _ => json!(keyed?.strip_suffix('.').unwrap_or("$")),
     };
     let format = flow(&json!({ reading.detected["format"].as_str()?: { "each": each } }), false);
     Some(format!("Each document seems to hold several rows. To read those, set `format` to `{format}`."))

@@ -87,7 +87,9 @@ fn address(target: &str, table: Option<&str>) -> Result<(&'static str, Value), P
             return Err(Problem::error("the input is read several times, so it cannot be a pipe")
                 .cure("Save it to a file."));
         }
-        _ if target.starts_with("sqlite:") => sql(target),
+        _ if let Some(file) = target.strip_prefix("sqlite:") => {
+            sql(&format!("sqlite:{}", file.strip_prefix("//").unwrap_or(file)))
+        }
         "" if is_sqlite => sql(&format!("sqlite:{target}")),
         "" => ("file", target.into()),
         "postgres" | "postgresql" => sql(target),

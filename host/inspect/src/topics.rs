@@ -38,7 +38,7 @@ impl Rereadable for Collected<'_> {
         let (mut detected, mut description, mut warnings) = (Value::Null, Vec::new(), Vec::new());
         if !all.contains_key("fields") {
             let payloads: Vec<&[u8]> = self.messages.iter().map(|message| &message.payload[..]).collect();
-            let inferred = infer_payloads(&payloads, all.get("format").cloned())?;
+            let inferred = infer_payloads(&payloads, &all)?;
             detected = inferred.settings();
             if let (Some((name, from)), Some(fields)) =
                 (&self.topic_field, detected["fields"].as_object_mut())
@@ -50,7 +50,7 @@ impl Rereadable for Collected<'_> {
                 };
                 fields.shift_insert(0, name, json!({ "type": "text", "from": from }));
             }
-            all.extend(detected.as_object().cloned().unwrap_or_default());
+            all.extend(["format", "fields"].map(|key| (key.into(), detected[key].clone())));
             (description, warnings) = (inferred.notes, inferred.problems);
             if warnings.iter().any(|problem| problem.severity == Severity::Error) {
                 return Err(warnings);
@@ -71,7 +71,7 @@ pub fn inspect(reader: &Reader, target: &Target) -> Outcome<Vec<(Value, Inspecte
     for (topic, messages) in &by_topic {
         let payloads: Vec<&[u8]> =
             messages.iter().take(MESSAGES_FOR_SHAPE).map(|it| &it.payload[..]).collect();
-        let inferred = infer_payloads(&payloads, reader.settings.get("format").cloned())?;
+        let inferred = infer_payloads(&payloads, &reader.settings)?;
         let mut fields: Vec<String> = inferred.rules.iter().flatten().map(|rule| rule.name.clone()).collect();
         fields.sort();
         // A bare `21.5` and a bare `ON` have the same one field.

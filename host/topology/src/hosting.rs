@@ -14,7 +14,7 @@ use crate::workspace::Workspace;
 use crate::yaml::{self, Content, Node};
 
 /// The settings of a source or a sink that say what its rows are, and not how it connects.
-pub const ROW_SETTINGS: [&str; 6] = ["fields", "format", "formatter", "from", "missing", "simulate"];
+pub const ROW_SETTINGS: [&str; 7] = ["fields", "format", "formatter", "from", "missing", "simulate", "types"];
 
 /// The workspace and the secrets of a hosted topology's owner.
 #[derive(Clone)]

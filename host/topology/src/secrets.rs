@@ -29,7 +29,8 @@ impl Secrets {
     }
 
     pub(crate) fn add_from_endpoint(&mut self, endpoint: &Node) {
-        let settings = endpoint.entries().iter().filter(|setting| setting.key != "fields");
+        let settings =
+            endpoint.entries().iter().filter(|setting| !["fields", "types"].contains(&&*setting.key));
         settings.for_each(|it| self.add_from(&it.key, &it.value));
     }
 

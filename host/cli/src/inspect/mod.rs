@@ -70,7 +70,11 @@ pub fn inspect(arguments: &InspectArguments) -> Result<(), Failure> {
         settings: arguments.settings.iter().cloned().collect(),
     };
     let mut target = Target::parse(&request, MAX_SECONDS).map_err(|problem| refuse(vec![problem]))?;
-    let settings = Value::from(target.settings.clone());
+    let mut settings = Value::from(target.settings.clone());
+    // The planner hands the connector an SQLite file as a plain path.
+    if let Some(Value::String(url)) = settings.pointer_mut("/sql/url") {
+        *url = url.trim_start_matches("sqlite:").into();
+    }
     arguments.write.iter().for_each(|file| rebase_paths(&mut target, file));
     let has_password = settings.to_string().contains("\"password\"")
         || settings.to_string().contains("\"token\"")

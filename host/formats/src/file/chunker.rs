@@ -176,11 +176,9 @@ impl Chunker {
             match framer.document_limit() {
                 _ if self.ended => return Ok(None),
                 Some(limit) if self.pending.len() > limit => {
-                    let message = format!(
-                        "what begins on line {} is larger than the limit of {} MiB",
-                        self.line,
-                        limit / MIB
-                    );
+                    let line = self.encoding().map(|_| format!("what begins on line {}", self.line));
+                    let (what, limit) = (line.unwrap_or("a record".into()), limit / MIB);
+                    let message = format!("{what} is larger than the limit of {limit} MiB");
                     return Err(io::Error::other(message));
                 }
                 None if self.pending.len() > RECORD_BYTES => return self.refuse_line().map(Some),

@@ -34,16 +34,19 @@ pub struct InferredFields {
     pub format: Option<Value>,
     /// What a declared field would need beyond its rule: a column's number, or the zone that its heading names.
     pub details: HashMap<String, Map<String, Value>>,
+    /// Words such as `ERR` that stand among numbers, and reject their rows.
+    pub stray_words: Vec<String>,
 }
 
 impl InferredFields {
-    /// Returns the `format` and the `fields` that read the input in the same way with nothing left to detect.
+    /// Returns the `format` and the `fields` that read the input in the same way with nothing left to detect, and the
+    /// words that `missing` could make null.
     pub fn settings(&self) -> Value {
         let field = |rule: &Rule| {
             let details = self.details.get(&rule.name).cloned().unwrap_or_default();
             (rule.name.clone(), rule.type_settings().into_iter().chain(details).collect::<Value>())
         };
-        json!({ "format": self.format, "fields": self.rules.iter().flatten().map(field).collect::<Map<_, _>>() })
+        json!({ "format": self.format, "missing": self.stray_words, "fields": self.rules.iter().flatten().map(field).collect::<Map<_, _>>() })
     }
 }
 
@@ -263,7 +266,7 @@ impl<'a> SchemaInference<'a> {
 
     /// `complete` says that the inference has seen all that the source will ever read.
     pub fn finish(mut self, complete: bool) -> InferredFields {
-        let (rules, Diagnostics { notes: found, mut problems }) = self.conclude(complete);
+        let (rules, Diagnostics { notes: found, mut problems, stray_words }) = self.conclude(complete);
         let mut notes = [self.notes, found].concat();
         if self.rules.declared.is_none() && !complete {
             let limit = format!("{} MiB", INFERENCE_BYTES / MIB);
@@ -284,7 +287,7 @@ impl<'a> SchemaInference<'a> {
             }
             if settings.is_empty() { json!(name) } else { json!({ name: settings }) }
         });
-        InferredFields { rules: Some(rules), notes, problems, format, details: self.details }
+        InferredFields { rules: Some(rules), notes, problems, format, details: self.details, stray_words }
     }
 
     fn conclude(&mut self, complete: bool) -> (Vec<Rule>, Diagnostics) {
@@ -314,7 +317,11 @@ impl<'a> SchemaInference<'a> {
             diagnostics.problems.push(problem.cure("Declare them under `fields`."));
         }
         if self.is_sparse && !self.input_names.is_empty() {
-            diagnostics.problems.extend(self.never_seen().chain(self.spelled_two_ways()));
+            diagnostics.problems.extend(
+                self.never_seen()
+                    .filter(|_| complete || self.rules.declared.is_some())
+                    .chain(self.spelled_two_ways()),
+            );
         }
         (self.columns.drain(..).map(|(rule, _)| rule).collect(), diagnostics)
     }

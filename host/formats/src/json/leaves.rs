@@ -40,6 +40,7 @@ pub fn leaves<'a>(
             let keys: Vec<String> = each.steps_to(level - 1).into_iter().filter_map(key).collect();
             [keys, vec![name.into()]].concat().join(".")
         }
+        (0, name, _) if is_deeper(0, name) => format!("$.{name}"),
         (_, name, _) => name.into(),
     };
     let mut names: IndexSet<String> = found.iter().map(name).collect();

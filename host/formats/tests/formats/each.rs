@@ -58,6 +58,10 @@ fn every_level_gives_its_fields() {
         json!({ "device": from("text", "devices[*].id"), "n": from("int", "$index"), "site": "text" });
     let declared = read(json!("devices[*].samples"), text, json!({ "fields": fields }));
     assert_eq!(declared.clean().lines(), ["a,0,n", "a,1,n", "b,0,n"]);
+    assert_eq!(
+        inferred(json!("r"), r#"{"id":"g","r":[{"id":"a"}]}"#),
+        table("$.id: text, id: text", &["g,a"])
+    );
     let keyed = r#"{"hall":{"a":{"t":1}},"roof":{"b":{"t":2}}}"#;
     assert_eq!(
         inferred(json!("*.*"), keyed),

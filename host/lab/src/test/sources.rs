@@ -71,7 +71,10 @@ impl SourceFactory for Sources {
 /// Each field keeps its `unit`, `format`, `default` and so on, and only its `from` is replaced.
 fn decoder(fields: &[Field], settings: &Value) -> Result<MessageDecoder, Vec<Problem>> {
     let setting = |(position, field): (usize, &Field)| {
-        let own = Some(&settings["fields"][&field.name]).filter(|own| own.is_object());
+        let own = ["fields", "types"]
+            .map(|key| &settings[key][&field.name])
+            .into_iter()
+            .find(|own| own.is_object());
         let mut own = own.cloned().unwrap_or(json!({ "type": field.kind }));
         own["from"] = alias_of(position).into();
         (field.name.clone(), own)

@@ -74,7 +74,8 @@ pub struct SourceInfo {
     /// The sum of every [`Chunk::work`], if that is known.
     pub total_work: Option<u64>,
     pub defaults: SourceDefaults,
-    /// What was detected in the input, as the `format` and the `fields` that would say the same.
+    /// What was detected in the input, as the `format` and the `fields` that would say the same. Under
+    /// `missing` are the words that seem to stand for no reading.
     pub detected: Option<serde_json::Value>,
 }
 

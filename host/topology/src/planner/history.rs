@@ -60,6 +60,12 @@ fn plan(
     let takes_fields =
         connector.info().source_schema().is_some_and(|schema| schema["properties"].get("fields").is_some());
     if takes_fields {
+        // A history's fields are the source's, so `types` can only mean what `fields` does.
+        if settings.get("fields").is_none()
+            && let Some(types) = settings.as_object_mut().and_then(|it| it.shift_remove("types"))
+        {
+            settings["fields"] = types;
+        }
         settings["fields"] = declared(fields, &settings["fields"]).map_err(only)?;
     }
     let transport = settings[connector.info().key].clone();

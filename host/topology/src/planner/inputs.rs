@@ -3,7 +3,7 @@
 use contextor_model::plan::{Stream, StreamId};
 use contextor_model::plugin::TableSchema;
 use contextor_model::wording::quoted_list;
-use contextor_model::{Field, Problem, find_field};
+use contextor_model::{Field, Problem, find_field, index_of};
 
 use super::Planner;
 use super::graph::{DeclaredPart, Reference, stream_name};
@@ -11,7 +11,7 @@ use super::graph::{DeclaredPart, Reference, stream_name};
 /// Makes an error such as "`drift` reads field `valeu`, but `readings` has `id`, `value`".
 pub fn unknown_field(reader: &str, name: &str, tables: &[&TableSchema]) -> Problem {
     let names = |table: &TableSchema| quoted_list(table.fields.iter().map(|field| field.name.as_str()));
-    let lacking = || tables.iter().filter(|table| find_field(&table.fields, name).is_none());
+    let lacking = || tables.iter().filter(|table| index_of(&table.fields, name).is_none());
     let has: Vec<String> = lacking().map(|table| format!("`{}` has {}", table.name, names(table))).collect();
     let known = lacking().flat_map(|table| &table.fields).map(|field| field.name.as_str());
     Problem::error(format!("{reader} field `{name}`, but {}", has.join(" and "))).suggest(

@@ -34,6 +34,8 @@ pub struct Scope<'a> {
 pub struct Diagnostics {
     pub notes: Vec<String>,
     pub problems: Vec<Problem>,
+    /// The words, such as `ERR`, that reject their rows. Only the first of each column is known.
+    pub stray_words: Vec<String>,
 }
 
 /// Completes each rule from its column's statistics.
@@ -71,6 +73,8 @@ impl Diagnostics {
         let (name, code) = (&rule.name, stats.code(rule.decimal, everywhere, scope));
         let is_named_so = stats.is_named_as_code(name, scope.complete);
         rule.kind = if is_named_so || code.is_some() { Kind::Text } else { stats.kind(rule, scope) };
+        self.stray_words
+            .extend(stats.stray_word(rule.kind).filter(|_| rule.kind != Kind::Text).map(String::from));
         let retype = |kind: &str| format!("`types: {{ {name}: {kind} }}`");
         let (doubt, cure) = match (code, stats.stray_word(rule.kind)) {
             _ if is_named_so => return,
