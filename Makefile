@@ -80,6 +80,7 @@ soak: toolchain
 	$(CARGO) build $(TEST_FLAGS) --workspace --bins --tests
 	CRASHES=100 $(CARGO) test $(TEST_FLAGS) --workspace --test e2e -- crashes:: killing_the_server cluster::failures
 	$(CARGO) test $(TEST_FLAGS) --workspace --test e2e -- --ignored stops_cleanly
+	FUZZ_CASES=200000 $(CARGO) test $(TEST_FLAGS) --workspace --test formats -- fuzz::
 	tests/structure/embedding.sh
 
 # The plugins' descriptions come first, as the binary embeds them.

@@ -14,9 +14,9 @@ use crate::decode::named::{ColumnList, NamedCells};
 use crate::decode::raw::{FramerState, RawBatch, Segment};
 use crate::decode::table::Dialect;
 use crate::descriptor::{Format, FormatDecoder, FormatSettings, Support};
+use crate::field::Rule;
 use crate::field::cell::{Cell, Form};
 use crate::field::number::Decimal;
-use crate::field::{Rule, shown};
 
 pub const FORMAT: Format = Format {
     name: "annotated_csv",
@@ -90,16 +90,21 @@ impl Heading {
                 Some([b'#', ..]) => {
                     Err("it is not one of the annotations `#datatype`, `#default` and `#group`".into())
                 }
+                Some([_, ..]) => Err("its first cell is not empty, as it is in the answer to a query".into()),
                 _ => match self.names.as_deref().filter(|_| !has_names()) {
                     None => {
                         let mut names: Vec<Vec<u8>> = rest().collect();
                         while names.pop_if(|last| last.is_empty()).is_some() {}
+                        if self.names.is_some() {
+                            *self = Heading::default();
+                        }
                         (self.names, is_first) = (Some(names.into()), true);
                         continue;
                     }
-                    Some([error, _]) if error == b"error" => {
-                        Err(format!("the query failed: {}", shown(cells.get(1).map_or(&[], text))))
-                    }
+                    Some([error, _]) if error == b"error" => Err(format!(
+                        "the query failed: {:.500}",
+                        String::from_utf8_lossy(cells.get(1).map_or(&[], text))
+                    )),
                     Some(names)
                         if cells.len() <= names.len()
                             || cells[1 + names.len()..].iter().any(|it| !text(it).is_empty()) =>
@@ -148,6 +153,15 @@ impl Framer for Heading {
     }
 }
 
+/// In the CSV that `influx write` takes, the annotations have no column of their own. With types alone it reads as plain
+/// CSV. Returns the number of its annotations if some of them supply values, which plain CSV would lose.
+fn lines_for_writing(text: &[u8]) -> Option<usize> {
+    let annotations = || text.split(|byte| *byte == b'\n').take_while(|line| line.starts_with(b"#"));
+    let has = |name: &str| annotations().any(|line| line.starts_with(name.as_bytes()));
+    (has("#datatype ") && ["#constant", "#default", "#timezone", "#concat"].into_iter().any(has))
+        .then(|| annotations().count())
+}
+
 /// The format, and its layout, which has the columns of the first tables.
 struct AnnotatedCsv {
     seen: Vec<InputColumn>,
@@ -155,6 +169,13 @@ struct AnnotatedCsv {
 
 impl StreamFormat for AnnotatedCsv {
     fn detect(&self, head: Head, _: &[Rule]) -> Result<Box<dyn Layout>, Problem> {
+        if let Some(lines) = lines_for_writing(head.text) {
+            let cure =
+                format!("To read its columns as they stand, use `format: {{ csv: {{ skip: {lines} }} }}`.");
+            return Err(
+                Problem::error("it has annotations for `influx write`, which are not read").cure(cure)
+            );
+        }
         let (text, mut list) = (head.whole_lines(), ColumnList::default());
         Heading::default().list_columns(text, 0..text.len(), &mut list);
         Ok(Box::new(AnnotatedCsv { seen: list.finish() }))
@@ -168,16 +189,16 @@ impl StreamFormat for AnnotatedCsv {
         memmem::find_iter(head.whole_lines(), b"\n,").nth(usize::from(head.text.starts_with(b"#"))).is_some()
     }
 
-    /// In the CSV that `influx write` takes, the annotations have no column of their own, so that is read as plain CSV.
     fn recognizes(&self, start: &[u8]) -> bool {
         let is_annotation = |line: &&[u8]| {
             [&b"#datatype,"[..], b"#group,", b"#default,"].iter().any(|it| line.starts_with(it))
         };
         let mut lines = start.split(|byte| *byte == b'\n').peekable();
         let is_annotated = lines.peek().is_some_and(is_annotation);
-        lines.find(|line| !is_annotation(line)).is_some_and(|names| {
-            names.starts_with(FIRST_NAMES[0]) || is_annotated && matches!(names, [] | [b',', ..])
-        })
+        lines_for_writing(start).is_some()
+            || lines.find(|line| !is_annotation(line)).is_some_and(|names| {
+                names.starts_with(FIRST_NAMES[0]) || is_annotated && matches!(names, [] | [b',', ..])
+            })
     }
 }
 

@@ -14,6 +14,7 @@ use crate::json::binary::{
     CUT_SHORT, DocumentFormat, Documents, write_double, write_sequence, write_single, write_time,
 };
 use crate::json::{SourceSettings, write_value};
+use crate::limits::JSON_DEPTH;
 
 const EXTENSIONS: &[&str] = &["cbor"];
 
@@ -41,6 +42,8 @@ pub const FORMAT: Format = Format {
     }),
 };
 
+const BREAK: u8 = 0xff;
+
 const TEXT_TIME: u64 = 0;
 const UNIX_TIME: u64 = 1;
 const POSITIVE_BIGNUM: u64 = 2;
@@ -55,13 +58,39 @@ impl Documents for Cbor {
         FORMAT.title.into()
     }
 
+    /// Reads only the heads of items, so that an invalid value costs no more than its own record.
     fn first_length(&self, bytes: &[u8]) -> Option<usize> {
-        let mut decoder = Decoder::new(bytes);
-        match decoder.skip() {
-            Ok(()) => Some(decoder.position()),
-            // Nothing shows where the next item would begin after damage.
-            Err(error) => (!error.is_end_of_input()).then_some(bytes.len()),
+        // How many items are still to come. An item of indefinite length puts the count around it aside until its break.
+        let (mut rest, mut left, mut around) = (bytes, 1_u64, Vec::new());
+        while left > 0 || !around.is_empty() {
+            let head = *rest.split_off_first()?;
+            if head == BREAK {
+                left = around.pop().filter(|_| left == 0)?;
+                continue;
+            }
+            left = left.saturating_sub(1);
+            let (major_type, argument) = match (head >> 5, head & 31) {
+                (major_type, small @ ..24) => (major_type, small.into()),
+                (major_type, size @ 24..28) => {
+                    let argument = rest.split_off(..1 << (size - 24))?;
+                    (major_type, argument.iter().fold(0, |number, byte| number << 8 | u64::from(*byte)))
+                }
+                (2..=5, 31) if around.len() <= 2 * JSON_DEPTH => {
+                    around.push(std::mem::take(&mut left));
+                    continue;
+                }
+                _ => return None,
+            };
+            // Bytes or text, an array, a map, and a tag.
+            match major_type {
+                2 | 3 => _ = rest.split_off(..usize::try_from(argument).ok()?)?,
+                4 => left = left.checked_add(argument)?,
+                5 => left = left.checked_add(argument.checked_mul(2)?)?,
+                6 => left = left.checked_add(1)?,
+                _ => {}
+            }
         }
+        Some(bytes.len() - rest.len())
     }
 }
 
@@ -70,7 +99,7 @@ impl Transcoder for Cbor {
         let mut decoder = Decoder::new(bytes);
         match write_item(&mut decoder, 0, out) {
             Ok(()) => (decoder.position(), Ok(())),
-            Err(reason) => (self.first_length(bytes).unwrap_or(bytes.len()), Err(reason)),
+            Err(reason) => self.rejected(bytes, reason),
         }
     }
 }
@@ -92,9 +121,10 @@ fn write_item(decoder: &mut Decoder, depth: usize, out: &mut Vec<u8>) -> Result<
             decoder.skip().map(|()| write_value(None, out)).map_err(invalid)?
         }
         // A float near today's time has digits for microseconds, and no more.
-        (Type::F16 | Type::F32 | Type::F64, Some(UNIX_TIME)) => {
-            write_time(((decoder.f64().map_err(invalid)? * 1e6).round() as i128).saturating_mul(1000), out)?;
-        }
+        (Type::F16 | Type::F32 | Type::F64, Some(UNIX_TIME)) => match decoder.f64().map_err(invalid)? {
+            seconds if seconds.is_nan() => write_value(None, out),
+            seconds => write_time(((seconds * 1e6).round() as i128).saturating_mul(1000), out)?,
+        },
         (Type::F32, _) => write_single(decoder.f32().map_err(invalid)?, out),
         (Type::F16 | Type::F64, _) => write_double(decoder.f64().map_err(invalid)?, out),
         (Type::String | Type::StringIndef, _) => {

@@ -45,6 +45,8 @@ struct State {
     is_in_special_block: bool,
     /// `X_Columns` is `No`: the first cell is empty, and stands for `X0` plus so many times `Delta_X`.
     omits_x: bool,
+    /// `X_Columns` is `Multi`: each channel has an X column before it.
+    repeats_x: bool,
     x0: Option<f64>,
     delta_x: Option<f64>,
     date: Vec<u8>,
@@ -60,6 +62,8 @@ enum Line {
     Record,
     /// The line has changed the names.
     Names,
+    /// A record inside a header, whose names are not known.
+    Stray,
     Other,
 }
 
@@ -85,21 +89,24 @@ impl State {
             _ if self.is_in_special_block || key.is_empty() && value.is_empty() => {}
             b"X_Value" => return self.name(self.cells(line).take(COLUMNS + 1).map(unescaped).collect()),
             b"***End_of_Header***" => {
-                self.is_in_header = false;
                 // The line of names is optional.
-                let channels = (0..self.channels).map(|channel| format!("Channel_{channel}").into());
-                return self.name(
-                    [b"X_Value".to_vec()].into_iter().chain(channels).chain([COMMENT.into()]).collect(),
-                );
+                let mut names = vec![b"X_Value".to_vec()];
+                for channel in 0..self.channels {
+                    names.extend((channel > 0 && self.repeats_x).then(|| names[0].clone()));
+                    names.push(format!("Channel_{channel}").into());
+                }
+                names.push(COMMENT.into());
+                return self.name(names);
             }
             _ if !self.is_in_header && !FIRST_KEYS.iter().any(|first| key.starts_with(first)) => {
                 self.records += 1;
                 return Line::Record;
             }
+            _ if is_number(if key.is_empty() { value } else { key }) => return Line::Stray,
             _ => {
                 self.is_in_header = true;
                 match key {
-                    b"X_Columns" => self.omits_x = value == b"No",
+                    b"X_Columns" => (self.omits_x, self.repeats_x) = (value == b"No", value == b"Multi"),
                     b"X0" => self.x0 = number(),
                     b"Delta_X" => self.delta_x = number(),
                     b"Channels" => self.channels = (number().unwrap_or(0.0) as usize).min(COLUMNS),
@@ -116,7 +123,7 @@ impl State {
         while names.pop_if(|last| last.is_empty()).is_some() {}
         let written = names.iter().map(|name| String::from_utf8_lossy(name).into()).collect();
         self.names = ColumnNames::from_header(written).columns().into_iter().map(|it| it.name).collect();
-        self.records = 0;
+        (self.records, self.is_in_header) = (0, false);
         Line::Names
     }
 }
@@ -124,6 +131,10 @@ impl State {
 /// LabVIEW writes the decimal mark of the computer that it runs on, and no thousands separator.
 fn with_point(number: &[u8]) -> Vec<u8> {
     number.iter().map(|byte| if *byte == b',' { b'.' } else { *byte }).collect()
+}
+
+fn is_number(text: &[u8]) -> bool {
+    fast_float2::parse::<f64, _>(with_point(text)).is_ok()
 }
 
 /// A backslash comes before another, or before a byte in hexadecimal.
@@ -184,7 +195,7 @@ fn columns(mut state: State, text: &[u8]) -> Vec<InputColumn> {
                 }
             }
             Line::Names => is_listed = false,
-            Line::Other => {}
+            Line::Stray | Line::Other => {}
         }
     }
     list.finish()
@@ -263,6 +274,7 @@ impl Splitter for LvmSplitter {
                         }
                     }
                     Line::Names => segment_cells = None,
+                    Line::Stray => grid.fault(span, "the header above it does not end"),
                     Line::Other => {}
                 }
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use contextor_model::time::SECOND;
-use rmp::decode::{self, LenError, MessageLen, RmpRead};
+use rmp::decode::{self, RmpRead};
 use rmp::{Marker, encode};
 
 use crate::decode::transcode::Transcoder;
@@ -14,7 +14,6 @@ use crate::json::binary::{
     CUT_SHORT, DocumentFormat, Documents, write_double, write_sequence, write_single, write_time,
 };
 use crate::json::{SourceSettings, write_value};
-use crate::limits::{JSON_DEPTH, RECORD_BYTES};
 
 const EXTENSIONS: &[&str] = &["msgpack", "mpk"];
 
@@ -52,13 +51,47 @@ impl Documents for MessagePack {
         FORMAT.title.into()
     }
 
+    /// Reads only the heads of values. The library's own function for this panics on extensions, such as a time.
     fn first_length(&self, bytes: &[u8]) -> Option<usize> {
-        match MessageLen::with_limits(2 * JSON_DEPTH, RECORD_BYTES).incremental_len(bytes) {
-            Ok(length) => Some(length.min(bytes.len())),
-            Err(LenError::Truncated(_)) => None,
-            // Nothing shows where the next value would begin after damage.
-            Err(LenError::ParseError) => Some(bytes.len()),
+        use Marker::*;
+        let (mut rest, mut left) = (bytes, 1_u64);
+        while left > 0 {
+            let marker = Marker::from_u8(*rest.split_off_first()?);
+            let mut number = |size: u32| {
+                Some(
+                    take(&mut rest, size).ok()?.iter().fold(0, |number, byte| number << 8 | u64::from(*byte)),
+                )
+            };
+            // How many bytes follow, and how many values.
+            let (size, values) = match marker {
+                Reserved => return None,
+                Null | True | False | FixPos(_) | FixNeg(_) => (0, 0),
+                U8 | I8 => (1, 0),
+                U16 | I16 | FixExt1 => (2, 0),
+                FixExt2 => (3, 0),
+                U32 | I32 | F32 => (4, 0),
+                FixExt4 => (5, 0),
+                U64 | I64 | F64 => (8, 0),
+                FixExt8 => (9, 0),
+                FixExt16 => (17, 0),
+                FixStr(size) => (size.into(), 0),
+                Str8 | Bin8 => (number(1)?, 0),
+                Str16 | Bin16 => (number(2)?, 0),
+                Str32 | Bin32 => (number(4)?, 0),
+                Ext8 => (number(1)? + 1, 0),
+                Ext16 => (number(2)? + 1, 0),
+                Ext32 => (number(4)? + 1, 0),
+                FixArray(count) => (0, count.into()),
+                Array16 => (0, number(2)?),
+                Array32 => (0, number(4)?),
+                FixMap(count) => (0, 2 * u64::from(count)),
+                Map16 => (0, 2 * number(2)?),
+                Map32 => (0, 2 * number(4)?),
+            };
+            rest.split_off(..usize::try_from(size).ok()?)?;
+            left = (left - 1).checked_add(values)?;
         }
+        Some(bytes.len() - rest.len())
     }
 }
 
@@ -67,7 +100,7 @@ impl Transcoder for MessagePack {
         let mut rest = bytes;
         match write_next(&mut rest, 0, out) {
             Ok(()) => (bytes.len() - rest.len(), Ok(())),
-            Err(reason) => (self.first_length(bytes).unwrap_or(bytes.len()), Err(reason)),
+            Err(reason) => self.rejected(bytes, reason),
         }
     }
 }

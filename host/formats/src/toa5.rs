@@ -58,7 +58,10 @@ impl StreamFormat for Toa5 {
             return Err(invalid("it lacks the line of units or the line of processing"));
         }
         let names = ColumnNames::from_header(lines[1].clone());
-        let decimal = (dialect.0 == b',').then_some(Decimal::Point);
+        // Neither a logger nor a spreadsheet that saves its file writes thousands separators.
+        let is_fraction = |it: &[u8]| matches!(it, [b'0'..=b'9', b',', b'0'..=b'9']);
+        let has_commas = dialect.0 != b',' && text[end..].windows(3).any(is_fraction);
+        let decimal = (dialect.0 == b',').then_some(Decimal::Point).or(has_commas.then_some(Decimal::Comma));
         let mut table =
             Table::new(Arc::new(dialect), names, Preamble { lines, end, ..Preamble::default() }, decimal);
         table.title = Some(FORMAT.title);

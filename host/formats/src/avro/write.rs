@@ -1,6 +1,6 @@
 //! Writes a container file whose records have a nullable field for each column.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufReader, Write};
 
@@ -8,9 +8,10 @@ use apache_avro::types::Value as Avro;
 use apache_avro::{Codec, DeflateSettings, Reader, Schema, Writer};
 use arrow_array::RecordBatch;
 use contextor_model::{Field, Kind, Problem};
+use prost_reflect::prost::encoding::encode_varint;
 use serde_json::json;
 
-use super::Marker;
+use super::{MAGIC, Marker};
 use crate::encode::{WholeFileEncoder, WholeFileWriter};
 use crate::field::print::{Value, Values};
 
@@ -58,11 +59,15 @@ impl WholeFileEncoder for AvroEncoder {
     ) -> io::Result<Box<dyn WholeFileWriter>> {
         let schema = schema_of(fields).map_err(|problem| io::Error::other(problem.message))?;
         let names = fields.iter().map(|field| avro_name(&field.name)).collect();
+        let metadata = [
+            ("avro.codec".into(), "deflate".into()),
+            ("avro.schema".into(), serde_json::to_string(&schema)?),
+        ];
         Ok(Box::new(AvroWriter {
             target,
             schema,
             names,
-            metadata: Some(HashMap::new()),
+            metadata: Some(metadata.into()),
             waiting: Vec::new(),
         }))
     }
@@ -77,20 +82,38 @@ struct AvroWriter {
     schema: Schema,
     names: Vec<String>,
     /// None once the header is written.
-    metadata: Option<HashMap<String, Avro>>,
+    metadata: Option<BTreeMap<String, String>>,
     waiting: Vec<Avro>,
 }
 
+/// The library would write the metadata in another order in each run.
+fn header(metadata: &BTreeMap<String, String>) -> Vec<u8> {
+    let mut header = MAGIC.to_vec();
+    // Counts and lengths are zigzag numbers, and a count of zero ends the map.
+    encode_varint(2 * metadata.len() as u64, &mut header);
+    for text in metadata.iter().flat_map(|(key, value)| [key, value]) {
+        encode_varint(2 * text.len() as u64, &mut header);
+        header.extend(text.bytes());
+    }
+    [&header[..], &[0], &MARKER].concat()
+}
+
 impl AvroWriter {
-    fn drain(&mut self) -> apache_avro::AvroResult<()> {
+    fn drain(&mut self) -> io::Result<()> {
+        if let Some(metadata) = self.metadata.take() {
+            self.target.write_all(&header(&metadata))?;
+        }
+        self.write_blocks().map_err(io::Error::other)
+    }
+
+    fn write_blocks(&mut self) -> apache_avro::AvroResult<()> {
         let mut writer = Writer::builder()
             .schema(&self.schema)
             .writer(&mut self.target)
             .codec(Codec::Deflate(DeflateSettings::default()))
             .block_size(256 << 10)
             .marker(MARKER)
-            .has_header(self.metadata.is_none())
-            .user_metadata(self.metadata.take().unwrap_or_default())
+            .has_header(true)
             .build()?;
         self.waiting
             .drain(..)
@@ -116,20 +139,18 @@ impl WholeFileWriter for AvroWriter {
             };
             self.waiting.push(Avro::Record(self.names.iter().zip(&columns).map(member).collect()));
             if self.waiting.len() >= ROWS_PER_WRITE {
-                self.drain().map_err(io::Error::other)?;
+                self.drain()?;
             }
         }
         Ok(())
     }
 
     fn set_metadata(&mut self, key: &str, value: String) {
-        self.metadata
-            .iter_mut()
-            .for_each(|metadata| _ = metadata.insert(key.into(), Avro::Bytes(value.clone().into())));
+        self.metadata.iter_mut().for_each(|metadata| _ = metadata.insert(key.into(), value.clone()));
     }
 
     fn finish(&mut self) -> io::Result<()> {
-        self.drain().map_err(io::Error::other)?;
+        self.drain()?;
         self.target.flush()
     }
 }

@@ -44,10 +44,16 @@ pub fn transcode(transcoder: &dyn Transcoder, raw: &RawBatch) -> RawBatch {
         let mut is_empty_message = rest.is_empty() && segment.first_line.is_none();
         while !rest.is_empty() || std::mem::take(&mut is_empty_message) {
             let before = out.len();
-            let (length, outcome) = match &segment.refusal {
+            let (mut length, mut outcome) = match &segment.refusal {
                 Some(reason) => (rest.len(), Err(reason.clone())),
                 None => transcoder.first_record(rest, &mut out),
             };
+            // Nearly any text is also a series of small numbers in CBOR or MessagePack.
+            let is_bare = outcome.is_ok() && !matches!(out.get(before), Some(b'{' | b'['));
+            if is_bare && segment.first_line.is_none() && length < rest.len() {
+                (length, outcome) =
+                    (rest.len(), Err("more bytes follow a single value; check the `format`".into()));
+            }
             let (record, after) = rest.split_at(length.max(1).min(rest.len()));
             rest = after;
             let Err(reason) = outcome.and_then(|()| check_size(&out)) else {

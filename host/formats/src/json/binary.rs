@@ -9,6 +9,7 @@ use serde_json::Value as Json;
 use super::JsonLayout;
 use super::each::Each;
 use super::frame::Framing;
+use super::path::Step;
 use super::write::write_value;
 use crate::decode::decoder::{Cells, Decoder};
 use crate::decode::layout::{Binding, Framer, Head, HeadSize, InputColumn, Layout, StreamFormat};
@@ -27,8 +28,18 @@ pub const ANY_KEY: &str = "\u{1}";
 pub trait Documents: Transcoder + 'static {
     fn describe(&self) -> String;
 
-    /// Returns the length of the first record of a file, or None if the record is not complete yet.
+    /// Returns the length of the first record of a file, or None if the record is not complete yet. A record is never
+    /// complete if damage hides its end, since to read on from a guess would give rows that were never written.
     fn first_length(&self, bytes: &[u8]) -> Option<usize>;
+
+    /// Returns what [`Transcoder::first_record`] does for a record that cannot be read.
+    fn rejected(&self, bytes: &[u8], reason: String) -> (usize, Result<(), String>) {
+        match self.first_length(bytes) {
+            Some(length) => (length, Err(reason)),
+            None if reason == CUT_SHORT => (bytes.len(), Err(reason)),
+            None => (bytes.len(), Err(format!("{reason}; nothing after it can be read"))),
+        }
+    }
 
     /// Returns the limit of a record's length.
     fn limit(&self) -> usize {
@@ -95,6 +106,20 @@ impl<D: Documents> DocumentLayout<D> {
             json,
             preamble,
         }
+    }
+
+    fn unknown_each(&self) -> Option<Problem> {
+        let (each, Json::Object(members)) = (self.json.each.as_ref()?, self.documents.outline()?) else {
+            return None;
+        };
+        let unknown = each.levels[0].iter().find_map(|steps| match steps.first()? {
+            Step::Key(name) if !members.contains_key(name) && !members.contains_key(ANY_KEY) => Some(name),
+            _ => None,
+        })?;
+        let names = || members.keys().map(String::as_str);
+        let problem =
+            Problem::error(format!("the schema has no `{unknown}` for `each`, but {}", quoted_list(names())));
+        Some(problem.suggest(unknown, names(), "Name one of those.").at(["format"]))
     }
 
     /// With a schema, a path that cannot exist is an error, as a missing column is.
@@ -171,12 +196,14 @@ impl<D: Documents> Layout for DocumentLayout<D> {
     }
 
     fn bind(&self, rules: &[Rule]) -> Result<Binding, Vec<Problem>> {
-        let problems: Vec<Problem> = rules.iter().filter_map(|rule| self.unknown_path(rule)).collect();
+        let unknown = rules.iter().filter_map(|rule| self.unknown_path(rule));
+        let problems: Vec<Problem> = self.unknown_each().map_or_else(|| unknown.collect(), |it| vec![it]);
         if problems.is_empty() { self.json.bind(rules) } else { Err(problems) }
     }
 
+    /// A schema gives the types, and says that a map is one column.
     fn quotes_text(&self) -> bool {
-        true
+        self.columns.is_none()
     }
 }
 

@@ -1,5 +1,6 @@
 //! Protocol Buffers, by a `.proto` file or a descriptor set. In a file, each message has its length before it.
 
+mod json;
 mod schema;
 mod write;
 
@@ -7,13 +8,12 @@ use std::sync::Arc;
 
 use contextor_model::{Kind, Problem};
 use prost_reflect::prost::decode_length_delimiter;
-use prost_reflect::{
-    DynamicMessage, FieldDescriptor, Kind as ProtoKind, MessageDescriptor, SerializeOptions,
-};
+use prost_reflect::{DynamicMessage, FieldDescriptor, Kind as ProtoKind, MessageDescriptor};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use self::json::write_message;
 use self::write::ProtobufEncoder;
 use crate::decode::transcode::Transcoder;
 use crate::descriptor::{Format, FormatDecoder, FormatEncoder, FormatSettings, Selection, Support};
@@ -113,10 +113,6 @@ fn without_registry_prefix(message: &[u8]) -> Option<&[u8]> {
 
 impl Transcoder for Protobuf {
     fn first_record(&self, bytes: &[u8], out: &mut Vec<u8>) -> (usize, Result<(), String>) {
-        const OPTIONS: SerializeOptions = SerializeOptions::new()
-            .use_proto_field_name(true)
-            .stringify_64_bit_integers(false)
-            .skip_default_fields(false);
         let (length, message) = match self.is_delimited {
             true if let Some(first) = delimited(bytes) => first,
             true => return (bytes.len(), Err(format!("{CUT_SHORT}, or it needs `delimited: false`"))),
@@ -131,9 +127,7 @@ impl Transcoder for Protobuf {
                 if decoded.fields().next().is_none() && decoded.unknown_fields().next().is_some() {
                     return Err(invalid(&"it has only fields that the schema lacks"));
                 }
-                decoded
-                    .serialize_with_options(&mut serde_json::Serializer::new(out), &OPTIONS)
-                    .map_err(|error| invalid(&error))
+                write_message(&decoded, 0, out).map_err(|error| invalid(&error))
             });
         (length, written)
     }

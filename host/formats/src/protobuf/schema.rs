@@ -21,7 +21,8 @@ pub fn load(schema: &str, message: Option<&str>) -> Result<MessageDescriptor, Pr
     let (pool, own) =
         if path.extension().is_some_and(|it| it == "proto") { compile(path) } else { descriptor_set(path) }
             .map_err(|problem| problem.at(["schema"]))?;
-    let is_own = |it: &MessageDescriptor| !it.is_map_entry() && it.package_name() != "google.protobuf";
+    let is_own =
+        |it: &MessageDescriptor| !it.is_map_entry() && !it.full_name().starts_with("google.protobuf.");
     let all: Vec<MessageDescriptor> = pool.all_messages().filter(is_own).collect();
     let found: Vec<&MessageDescriptor> = match message {
         Some(name) if all.iter().any(|it| it.full_name() == name) => {

@@ -6,9 +6,10 @@ use contextor_model::Problem;
 use zip::ZipArchive;
 
 use super::damaged;
+use super::repeats::unfolded_size;
 use crate::limits::{MIB, WORKBOOK_BYTES};
 
-const LIMIT: u64 = WORKBOOK_BYTES as u64;
+pub const LIMIT: u64 = WORKBOOK_BYTES as u64;
 
 pub fn is_zip(start: &[u8]) -> bool {
     start.starts_with(b"PK\x03\x04")
@@ -40,5 +41,12 @@ fn fits_unpacked(bytes: &[u8]) -> io::Result<bool> {
         }
         actual += io::copy(&mut archive.by_index(index)?.take(LIMIT + 1 - actual), &mut io::sink())?;
     }
-    Ok(stated.max(actual) <= LIMIT)
+    if stated.max(actual) > LIMIT {
+        return Ok(false);
+    }
+    let mut content = Vec::new();
+    if let Some(index) = archive.index_for_name("content.xml") {
+        archive.by_index(index)?.read_to_end(&mut content)?;
+    }
+    Ok(unfolded_size(&content) <= LIMIT)
 }

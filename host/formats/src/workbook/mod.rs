@@ -2,12 +2,13 @@
 
 mod archive;
 mod cells;
+mod repeats;
 
 use std::io::{Cursor, Read};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use calamine::{Reader, SheetType, SheetVisible};
+use calamine::{Reader, SheetType, SheetVisible, Sheets, Xls, XlsError, XlsOptions};
 use contextor_model::Problem;
 use contextor_model::wording::{plain_name, quoted_list};
 use schemars::JsonSchema;
@@ -93,12 +94,7 @@ fn damaged(reason: impl std::fmt::Display) -> Problem {
 
 impl WorkbookFormat {
     fn sheet_of(&self, bytes: &[u8]) -> Result<Extracted, Problem> {
-        let mut workbook = calamine::open_workbook_auto_from_rs(Cursor::new(bytes)).map_err(|_| {
-            Problem::error(
-                "it is not a workbook that can be read, but a ZIP archive, another document, or locked",
-            )
-            .cure("Unpack an archive first. Save a workbook without a password.")
-        })?;
+        let mut workbook = open(bytes)?;
         let (name, warning) = match &self.sheet {
             Some(wanted) => (named_sheet(&workbook.sheet_names(), wanted)?, None),
             None => first_table(&mut workbook)?,
@@ -107,6 +103,26 @@ impl WorkbookFormat {
             (to_csv(&mut workbook, &name)?, Map::from_iter([("sheet".into(), json!(name))]));
         Ok(Extracted { text, note: format!("sheet `{name}`"), settings, warning })
     }
+}
+
+fn open(bytes: &[u8]) -> Result<Workbook<'_>, Problem> {
+    let opened = if archive::is_zip(bytes) {
+        calamine::open_workbook_auto_from_rs(Cursor::new(bytes)).ok()
+    } else {
+        // The old format is read whole, with all the empty cells between those that have values.
+        let mut options = XlsOptions::default();
+        options.max_cells = (archive::LIMIT / repeats::CELL_BYTES) as usize;
+        match Xls::new_with_options(Cursor::new(bytes), options) {
+            Err(XlsError::CellLimitExceeded { .. }) => return Err(archive::too_large()),
+            opened => opened.ok().map(Sheets::Xls),
+        }
+    };
+    opened.ok_or_else(|| {
+        Problem::error(
+            "it is not a workbook that can be read, but a ZIP archive, another document, damaged or locked",
+        )
+        .cure("Unpack an archive first. Save a workbook without a password.")
+    })
 }
 
 fn named_sheet(names: &[String], wanted: &str) -> Result<String, Problem> {
