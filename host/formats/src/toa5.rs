@@ -7,7 +7,6 @@ use contextor_model::Problem;
 use crate::csv::Delimited;
 use crate::decode::grid::Grid;
 use crate::decode::layout::{Head, Layout, StreamFormat};
-use crate::decode::lines::count_lines;
 use crate::decode::table::{ColumnNames, Dialect, Preamble, Table};
 use crate::descriptor::{Format, FormatDecoder, FormatSettings, Support};
 use crate::field::number::Decimal;
@@ -74,7 +73,11 @@ impl StreamFormat for Toa5 {
     }
 
     fn has_header(&self, head: Head) -> bool {
-        count_lines(head.text) >= HEADER_LINES as u64
+        let Some(dialect) = delimiter(head.text).map(Delimited) else { return true };
+        // A cell may hold a line end.
+        let (whole, mut grid) = (dialect.framer().cut(head.text), Grid::new(head.text, 1));
+        let next = |at: usize, _| (at < whole).then(|| dialect.record(at..whole, &mut grid).0);
+        (0..HEADER_LINES).try_fold(0, next).is_some()
     }
 
     fn recognizes(&self, start: &[u8]) -> bool {

@@ -35,13 +35,13 @@ pub fn write_message(message: &DynamicMessage, depth: usize, out: &mut Vec<u8>) 
 }
 
 fn write_object<T>(
-    members: impl Iterator<Item = T>,
+    mut members: impl Iterator<Item = T>,
     depth: usize,
     out: &mut Vec<u8>,
     name: impl Fn(&T) -> &str,
     value: impl Fn(&T, &mut Vec<u8>) -> Result<(), String>,
 ) -> Result<(), String> {
-    let (mut members, mut named) = (members, None);
+    let mut named = None;
     write_sequence(true, depth, out, |out| match named.take() {
         Some(member) => value(&member, out).map(|()| true),
         None => {

@@ -60,6 +60,18 @@ fn each_takes_an_array_or_a_map() {
 }
 
 #[test]
+fn a_path_that_the_schema_lacks_is_found_at_planning() {
+    let read = |settings| try_read("in", fixture("null.avro"), settings);
+    assert_refused(
+        read(json!({ "format": { "avro": { "each": "sample" } } })),
+        &["no `sample`", "`samples`"],
+    );
+    assert_refused(read(json!({ "fields": { "place.hal": "text" } })), &["no `place.hal`"]);
+    let fields = json!({ "ID": "text", "limits.low": "int", "samples[1].level": "float" });
+    assert_eq!(read(json!({ "fields": fields })).unwrap().clean().lines(), ["a,1,-4.0", "b,2,"]);
+}
+
+#[test]
 fn damage_costs_only_its_own_block() {
     let file = fixture("snappy.avro");
     let ends = ends(&file);

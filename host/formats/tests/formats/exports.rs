@@ -90,6 +90,11 @@ fn toa5_has_the_names_of_its_second_line() {
 }
 
 #[test]
+fn all_of_a_toa5_header_is_awaited_though_a_cell_holds_a_line_end() {
+    assert_steady(TOA5.replace("Deg C", "Deg\nC"), json!({ "format": "toa5" }));
+}
+
+#[test]
 fn toa5_that_is_cut_short_or_lacks_a_line_says_so() {
     let lines: Vec<&str> = TOA5.split_inclusive('\n').collect();
     assert_refused(try_read("in.dat", lines[..2].concat(), json!({})), &["line 3 is part of the header"]);

@@ -85,6 +85,11 @@ fn settled(format: Value, first_bytes: usize, bytes: impl AsRef<[u8]>) -> Seed {
     Seed { settled_by: Some(first_bytes), ..detected(json!({ "format": format }), bytes) }
 }
 
+/// The first line settles how lines end.
+fn lines(format: &str, text: &str) -> Seed {
+    settled(json!(format), text.find('\n').unwrap() + 1, text)
+}
+
 fn seeds() -> Vec<Seed> {
     const TABLE: &str =
         "id,value,at\n\"a,\"\"b\"\"\",1.5,2024-03-10T08:00:00Z\nb,-2,2024-03-10 08:00:01\nc,3,\nTotal,2.5,\n";
@@ -130,11 +135,11 @@ fn seeds() -> Vec<Seed> {
         detected(json!({ "format": { "json": { "each": "by" } }, "fields": keyed }), NESTED),
         detected(json!({ "format": "senml" }), senml),
         detected(json!({}), exports::TOA5),
-        settled(json!("toa5"), 8, exports::TOA5),
-        settled(json!("lvm"), 20, exports::lvm()),
-        settled(json!("annotated_csv"), 0, exports::ANNOTATED),
+        lines("toa5", exports::TOA5),
+        lines("lvm", &exports::lvm()),
+        lines("annotated_csv", exports::ANNOTATED),
         detected(json!({}), exports::ANNOTATED),
-        settled(json!("line_protocol"), 0, line_protocol::POINTS),
+        lines("line_protocol", line_protocol::POINTS),
         settled(json!("cbor"), 0, [fixture("compact.cbor"), fixture("tagged.cbor")].concat()),
         settled(json!({ "cbor": { "each": "samples" } }), 0, fixture("documents.cbor")),
         settled(json!("msgpack"), 0, [fixture("documents.msgpack"), fixture("single.msgpack")].concat()),

@@ -88,6 +88,25 @@ fn a_date_and_a_time_of_day_join() {
 }
 
 #[test]
+fn a_time_is_rounded_to_the_millisecond_and_one_out_of_range_is_rejected() {
+    let cells = part("book.xlsx", READINGS);
+    let settings = json!({ "fields": { "at": "time" } });
+    let second_row = |days: &str| {
+        let book = with_part(
+            "book.xlsx",
+            READINGS,
+            cells.replace("<v>45361</v>", &format!("<v>{days}</v>")).as_bytes(),
+        );
+        try_read("in", book, settings.clone()).unwrap()
+    };
+    assert_eq!(second_row("45361.041666666").clean().lines()[1], "2024-03-10T01:00:00Z");
+    assert_eq!(second_row("45382.999999999").clean().lines()[1], "2024-04-01T00:00:00Z");
+    for days in ["1e300", "-5", "23982000"] {
+        assert_eq!(second_row(days).rejects.len(), 1, "{days}");
+    }
+}
+
+#[test]
 fn the_content_tells_a_workbook_from_text() {
     assert_eq!(try_read("log.xls", "a\tb\n1\t2\n", json!({})).unwrap().lines(), ["1,2"]);
     assert_eq!(try_read("in.csv", fixture("book.xlsx"), json!({})).unwrap().rows.num_rows(), 3);
