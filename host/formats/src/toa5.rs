@@ -7,7 +7,6 @@ use contextor_model::Problem;
 use crate::csv::Delimited;
 use crate::decode::grid::Grid;
 use crate::decode::layout::{Head, Layout, StreamFormat};
-use crate::decode::lines::count_lines;
 use crate::decode::table::{ColumnNames, Dialect, Preamble, Table};
 use crate::descriptor::{Format, FormatDecoder, FormatSettings, Support};
 use crate::field::number::Decimal;
@@ -58,8 +57,12 @@ impl StreamFormat for Toa5 {
             return Err(invalid("it lacks the line of units or the line of processing"));
         }
         let names = ColumnNames::from_header(lines[1].clone());
+        // Neither a logger nor a spreadsheet that saves its file writes thousands separators.
+        let is_fraction = |it: &[u8]| matches!(it, [b'0'..=b'9', b',', b'0'..=b'9']);
+        let has_commas = dialect.0 != b',' && text[end..].windows(3).any(is_fraction);
+        let decimal = (dialect.0 == b',').then_some(Decimal::Point).or(has_commas.then_some(Decimal::Comma));
         let mut table = Table::new(Arc::new(dialect), names, Preamble { lines, end, ..Preamble::default() });
-        (table.title, table.decimal) = (Some(FORMAT.title), (dialect.0 == b',').then_some(Decimal::Point));
+        (table.title, table.decimal) = (Some(FORMAT.title), decimal);
         Ok(Box::new(table))
     }
 
@@ -69,7 +72,11 @@ impl StreamFormat for Toa5 {
     }
 
     fn has_header(&self, head: Head) -> bool {
-        count_lines(head.text) >= HEADER_LINES as u64
+        let Some(dialect) = delimiter(head.text).map(Delimited) else { return true };
+        // A cell may hold a line end.
+        let (whole, mut grid) = (dialect.framer().cut(head.text), Grid::new(head.text, 1));
+        let next = |at: usize, _| (at < whole).then(|| dialect.record(at..whole, &mut grid).0);
+        (0..HEADER_LINES).try_fold(0, next).is_some()
     }
 
     fn recognizes(&self, start: &[u8]) -> bool {

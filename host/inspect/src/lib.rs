@@ -21,13 +21,11 @@ use std::time::Duration;
 use contextor_api::Inspection;
 use contextor_model::Problem;
 use contextor_model::connector::Connector;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use self::reader::Reader;
 pub use self::sample::{Limits, Sample, failure_of, take_sample};
 pub use self::target::Target;
-
-type Settings = Map<String, Value>;
 
 /// Blocks on `runtime`, and so must be called on a thread that may block. `settings` are the target's, with any paths
 /// and secrets resolved.

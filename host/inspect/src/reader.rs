@@ -11,7 +11,7 @@ use serde_json::{Value as Json, json};
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout};
 
-use crate::Settings;
+use crate::target::Settings;
 use crate::sample::{Limits, Sample, take_sample};
 
 const MAX_ROWS: usize = 1_000_000;
@@ -80,6 +80,10 @@ pub fn failed(reason: impl std::fmt::Display) -> Vec<Problem> {
     vec![Problem::error(reason.to_string())]
 }
 
+fn is_postgres(sql: &Json) -> bool {
+    sql["url"].as_str().is_some_and(|url| url.contains("://"))
+}
+
 impl Reader {
     fn plan(&self, more: &Settings) -> Outcome<Arc<dyn Source>> {
         let mut settings = self.settings.clone();
@@ -92,26 +96,28 @@ impl Reader {
 
     /// Asks a database for its columns.
     fn columns(&self, settings: &Settings) -> Outcome<Json> {
+        let typed = |fields: &[Field]| fields.iter().map(|it| (it.name.clone(), json!({ "type": it.kind }))).collect();
+        // A database in a file shows its columns at planning.
+        match self.plan(settings) {
+            Ok(source) => return Ok(typed(&source.info().fields)),
+            Err(problems) if self.settings.get("sql").is_some_and(|sql| !is_postgres(sql)) => return Err(problems),
+            Err(_) => {}
+        }
         let mut settings = settings.clone();
-        settings.insert("fields".into(), json!({ "any": { "type": "text", "default": "" } }));
+        settings.insert("fields".into(), json!({ "any": "text" }));
         let source = self.plan(&settings)?;
-        let Some(store) = source.store() else { return Ok(Json::Null) };
-        let Some(columns) = self
-            .runtime
-            .block_on(async { timeout(self.wait, store.columns()).await })
-            .unwrap_or(Ok(None))
-            .map_err(failed)?
-        else {
+        let asked = self.runtime.block_on(async { timeout(self.wait, source.store()?.columns()).await.ok() });
+        match asked.transpose().map_err(failed)?.flatten() {
+            Some(columns) => Ok(typed(&columns)),
             // Reading tells why.
-            return Err(self.read(&settings).err().unwrap_or_else(|| failed("the database does not answer")));
-        };
-        Ok(columns.iter().map(|it| (it.name.clone(), json!({ "type": it.kind }))).collect())
+            None => Err(self.read(&settings).err().unwrap_or_else(|| failed("the database does not answer"))),
+        }
     }
 
     /// Returns the name of an SQL database's table, if there is only one.
     pub fn only_table(&self) -> Outcome<String> {
         let mut sql = self.settings["sql"].clone();
-        sql["query"] = json!(match sql["url"].as_str().is_some_and(|url| url.starts_with("postgres")) {
+        sql["query"] = json!(match is_postgres(&sql) {
             true =>
                 "SELECT table_name::text AS name FROM information_schema.tables WHERE table_schema = current_schema()",
             false =>

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use crate::reader::{Outcome, Reading, Rereadable};
 use crate::yaml::flow;
-use crate::{Settings, Target, key, profile, sentinels, time_field};
+use crate::target::{Settings, Target};
+use crate::{key, profile, sentinels, time_field};
 
 const SENML_LABELS: [&str; 15] =
     ["bn", "bt", "bu", "bv", "bs", "bver", "n", "u", "v", "vs", "vb", "vd", "s", "t", "ut"];

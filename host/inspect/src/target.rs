@@ -3,9 +3,9 @@
 use contextor_api::InspectionRequest;
 use contextor_model::Problem;
 use contextor_model::connector::STANDARD;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use crate::Settings;
+pub type Settings = Map<String, Value>;
 
 const DEFAULT_SECONDS: f64 = 5.0;
 

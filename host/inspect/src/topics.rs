@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 
 use crate::reader::{Outcome, Reader, Reading, Rereadable};
 use crate::sample::Sample;
-use crate::{Settings, Target, settle};
+use crate::settle;
+use crate::target::{Settings, Target};
 
 /// The topics with the fewest messages are left out beyond this.
 const MAX_SHAPES: usize = 20;

@@ -5,7 +5,7 @@ use contextor_model::Kind;
 use contextor_model::wording::counted;
 use serde_json::Value;
 
-use crate::Target;
+use crate::target::Target;
 use crate::yaml::{comment, flow, scalar};
 
 /// Each source comes with its connector's settings.

@@ -9,7 +9,7 @@ use contextor_model::{Field, Kind, only_time};
 use serde_json::{Value, json};
 
 use self::pattern::Pattern;
-use crate::Settings;
+use crate::target::Settings;
 use crate::reader::{Outcome, Reading, Rereadable};
 
 /// The years 2000 to 2099, in seconds since 1970.

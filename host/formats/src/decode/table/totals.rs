@@ -1,6 +1,7 @@
 //! Rejects the totals at the end of a table, which would count every reading twice.
 
 use contextor_model::wording::plain_name;
+use memchr::memmem::find;
 
 use super::{Flaw, Framer};
 
@@ -13,6 +14,8 @@ pub struct Totals {
     pub records: Box<dyn Framer>,
     /// None once a label has come twice, since it is then an id, such as `Total` beside the phases `L1` and `L2`.
     pub delimiter: Option<u8>,
+    /// The first records, so that it does not matter how they arrived.
+    pub first: Vec<u8>,
 }
 
 impl Totals {
@@ -26,7 +29,7 @@ impl Totals {
             let name = plain_name(&String::from_utf8_lossy(label));
             let is_among = |all: &str| all.split(' ').any(|it| it == name);
             if is_among(TOTALS) {
-                self.delimiter.take_if(|_| memchr::memmem::find(&text[..at], label).is_some());
+                self.delimiter.take_if(|_| [&self.first, &text[..at]].iter().any(|it| find(it, label).is_some()));
                 return self.delimiter.map(|_| at);
             }
             is_among(STATISTICS).then_some(())?;
@@ -39,6 +42,10 @@ impl Framer for Totals {
     fn cut(&mut self, pending: &[u8]) -> usize {
         let whole = self.records.cut(pending);
         self.start(&pending[..whole]).map_or(whole, |start| self.records.cut(&pending[..start]))
+    }
+
+    fn advance(&mut self, records: &[u8]) {
+        self.first.extend(records.iter().take((64 << 10) - self.first.len()));
     }
 
     fn last_cut(&mut self, pending: &[u8]) -> (usize, Option<Flaw>) {
