@@ -11,8 +11,8 @@ use serde_json::{Value as Json, json};
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout};
 
-use crate::target::Settings;
 use crate::sample::{Limits, Sample, take_sample};
+use crate::target::Settings;
 
 const MAX_ROWS: usize = 1_000_000;
 
@@ -96,11 +96,15 @@ impl Reader {
 
     /// Asks a database for its columns.
     fn columns(&self, settings: &Settings) -> Outcome<Json> {
-        let typed = |fields: &[Field]| fields.iter().map(|it| (it.name.clone(), json!({ "type": it.kind }))).collect();
+        let typed = |fields: &[Field]| {
+            fields.iter().map(|it| (it.name.clone(), json!({ "type": it.kind }))).collect()
+        };
         // A database in a file shows its columns at planning.
         match self.plan(settings) {
             Ok(source) => return Ok(typed(&source.info().fields)),
-            Err(problems) if self.settings.get("sql").is_some_and(|sql| !is_postgres(sql)) => return Err(problems),
+            Err(problems) if self.settings.get("sql").is_some_and(|sql| !is_postgres(sql)) => {
+                return Err(problems);
+            }
             Err(_) => {}
         }
         let mut settings = settings.clone();

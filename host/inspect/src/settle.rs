@@ -8,8 +8,8 @@ use contextor_model::{Kind, Problem, find_field};
 use serde_json::{Value, json};
 
 use crate::reader::{Outcome, Reading, Rereadable};
-use crate::yaml::flow;
 use crate::target::{Settings, Target};
+use crate::yaml::flow;
 use crate::{key, profile, sentinels, time_field};
 
 const SENML_LABELS: [&str; 15] =

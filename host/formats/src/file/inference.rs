@@ -309,7 +309,8 @@ impl<'a> SchemaInference<'a> {
             let problem = Problem::error(format!("the input shows no fields: {why}"));
             diagnostics.problems.push(problem.cure("Check its `format`, or name the fields under `fields`."));
         }
-        let is_untyped = self.first_fault.is_some() || self.columns.iter().any(|(rule, stats)| rule.inferred && stats.fixed.is_none());
+        let is_untyped = self.first_fault.is_some()
+            || self.columns.iter().any(|(rule, stats)| rule.inferred && stats.fixed.is_none());
         if self.rows == 0 && self.rules.declared.is_none() && !self.columns.is_empty() && is_untyped {
             let problem = Problem::warning(match &self.first_fault {
                 None => "the input has no rows to show its fields' types, so they are text".into(),

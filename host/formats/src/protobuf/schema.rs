@@ -56,6 +56,10 @@ pub fn load(schema: &str, message: Option<&str>) -> Result<MessageDescriptor, Pr
     })
 }
 
+fn unreadable(path: &Path, error: &io::Error) -> Problem {
+    Problem::error(format!("cannot read the schema `{}`: {error}", path.display())).cure("Check its path.")
+}
+
 fn read(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)?.take(SCHEMA_BYTES as u64 + 1).read_to_end(&mut bytes)?;
@@ -66,7 +70,7 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 fn descriptor_set(path: &Path) -> Result<(DescriptorPool, Option<String>), Problem> {
-    let bytes = read(path).map_err(|error| crate::file::unreadable(path, &error))?;
+    let bytes = read(path).map_err(|error| unreadable(path, &error))?;
     // The well-known types are at hand even if the set was made without its imports.
     let mut pool = DescriptorPool::global();
     pool.decode_file_descriptor_set(&bytes[..]).map_err(|error| {
@@ -79,7 +83,7 @@ fn descriptor_set(path: &Path) -> Result<(DescriptorPool, Option<String>), Probl
 
 /// Returns the types, and the name that the file has among its imports.
 fn compile(path: &Path) -> Result<(DescriptorPool, Option<String>), Problem> {
-    path.metadata().map_err(|error| crate::file::unreadable(path, &error))?;
+    path.metadata().map_err(|error| unreadable(path, &error))?;
     let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let mut resolver = ChainFileResolver::new();
     resolver.add(GoogleFileResolver::new());

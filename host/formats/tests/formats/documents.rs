@@ -57,7 +57,10 @@ fn what_is_written_is_what_the_libraries_have_checked() {
         let sent = payloads(json!(format), &rows);
         assert_eq!(sent.concat(), file);
         assert_eq!(decode(settings, &[("t", &sent[0]), ("t", &sent[1])]).unwrap().clean().rows, rows.rows);
-        assert_eq!(infer_payloads(&[&sent[0]], None).ok().unwrap().format, Some(json!(format)));
+        assert_eq!(
+            infer_payloads(&[&sent[0]], &Default::default()).ok().unwrap().format,
+            Some(json!(format))
+        );
     }
 }
 

@@ -181,7 +181,7 @@ fn try_case(seed: &Seed, bytes: &[u8], size: usize) {
     }
     let (start, end) = bytes.split_at(size.min(bytes.len()));
     _ = decode(settings, &[("a", bytes), ("b", start), ("c", end)]).map(|read| read.lines());
-    _ = contextor_formats::infer_payloads(&[bytes], None);
+    _ = contextor_formats::infer_payloads(&[bytes], &Default::default());
 }
 
 #[test]

@@ -3,8 +3,8 @@
 mod avro;
 mod compression;
 mod csv;
-mod each;
 mod documents;
+mod each;
 mod encoders;
 mod encodings;
 mod exports;

@@ -9,8 +9,8 @@ use contextor_model::{Field, Kind, only_time};
 use serde_json::{Value, json};
 
 use self::pattern::Pattern;
-use crate::target::Settings;
 use crate::reader::{Outcome, Reading, Rereadable};
+use crate::target::Settings;
 
 /// The years 2000 to 2099, in seconds since 1970.
 const RECENT: std::ops::Range<f64> = 946_684_800.0..4_102_444_800.0;

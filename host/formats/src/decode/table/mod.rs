@@ -149,7 +149,11 @@ impl Layout for Table {
     }
 
     fn framer(&self) -> Box<dyn Framer> {
-        Box::new(Totals { records: self.dialect.framer(), delimiter: self.dialect.delimiter(), first: Vec::new() })
+        Box::new(Totals {
+            records: self.dialect.framer(),
+            delimiter: self.dialect.delimiter(),
+            first: Vec::new(),
+        })
     }
 
     fn heading(&self, cell: usize) -> Option<&str> {

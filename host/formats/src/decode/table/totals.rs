@@ -29,7 +29,8 @@ impl Totals {
             let name = plain_name(&String::from_utf8_lossy(label));
             let is_among = |all: &str| all.split(' ').any(|it| it == name);
             if is_among(TOTALS) {
-                self.delimiter.take_if(|_| [&self.first, &text[..at]].iter().any(|it| find(it, label).is_some()));
+                self.delimiter
+                    .take_if(|_| [&self.first, &text[..at]].iter().any(|it| find(it, label).is_some()));
                 return self.delimiter.map(|_| at);
             }
             is_among(STATISTICS).then_some(())?;
