@@ -9,6 +9,8 @@ use flate2::write::GzEncoder;
 
 use crate::limits::{EXPANDED_STREAM_BYTES, MIB, STREAM_EXPANSION};
 
+const READ_BYTES: usize = 32 << 10;
+
 pub type ByteStream = Box<dyn Read + Send>;
 
 /// In both kinds, a file is a series of frames that each unpack by themselves. gzip calls them members.
@@ -50,7 +52,7 @@ impl Compression {
     /// Returns the unpacked bytes of all frames. A read fails once they outgrow the limit.
     pub fn unpack(self, stream: impl Read + Send + 'static) -> ByteStream {
         let packed = Arc::new(AtomicU64::new(0));
-        let counted = BufReader::with_capacity(32 << 10, Counted { stream, bytes: packed.clone() });
+        let counted = BufReader::with_capacity(READ_BYTES, Counted { stream, bytes: packed.clone() });
         let stream: ByteStream = match self {
             Compression::Gzip => Box::new(MultiGzDecoder::new(counted)),
             Compression::Zstd => {
@@ -58,6 +60,28 @@ impl Compression {
             }
         };
         Box::new(Limited { stream, packed, unpacked: 0 })
+    }
+
+    /// Fails if the stream unpacks past the limit. Only a stream that begins to swell at that rate is read to its end.
+    pub fn check_limit(stream: impl Read + Send + 'static) -> io::Result<()> {
+        const PROBE_BYTES: u64 = 4 * MIB as u64;
+        let packed = Arc::new(AtomicU64::new(0));
+        let mut stream = BufReader::with_capacity(512, Counted { stream, bytes: packed.clone() });
+        let Some(compression) = Self::of_start(stream.fill_buf()?) else { return Ok(()) };
+        let (mut stream, mut unpacked) = (compression.unpack(stream), 0);
+        loop {
+            match io::copy(&mut stream.by_ref().take(PROBE_BYTES), &mut io::sink()) {
+                Ok(PROBE_BYTES) => unpacked += PROBE_BYTES,
+                Err(error) if error.kind() == io::ErrorKind::FileTooLarge => return Err(error),
+                // Damage is reported by whoever reads the rows.
+                _ => return Ok(()),
+            }
+            if unpacked
+                < STREAM_EXPANSION * packed.load(Ordering::Relaxed).saturating_sub(2 * READ_BYTES as u64)
+            {
+                return Ok(());
+            }
+        }
     }
 
     /// Reads past one frame. Fails if the frame is damaged or cut short.
@@ -131,10 +155,13 @@ struct Limited {
 impl Read for Limited {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.unpacked > EXPANDED_STREAM_BYTES + STREAM_EXPANSION * self.packed.load(Ordering::Relaxed) {
-            return Err(io::Error::other(format!(
-                "it unpacks past the limit of {STREAM_EXPANSION} times its size plus {} MiB; unpack it first",
-                EXPANDED_STREAM_BYTES / MIB as u64
-            )));
+            return Err(io::Error::new(
+                io::ErrorKind::FileTooLarge,
+                format!(
+                    "it unpacks past the limit of {STREAM_EXPANSION} times its size plus {} MiB; unpack it first",
+                    EXPANDED_STREAM_BYTES / MIB as u64
+                ),
+            ));
         }
         self.stream.read(buffer).inspect(|length| self.unpacked += *length as u64)
     }

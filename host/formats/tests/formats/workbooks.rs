@@ -119,7 +119,7 @@ fn a_damaged_workbook_is_refused() {
         assert_refused(try_read(book, &bytes[..bytes.len() / 2], json!({})), &["workbook"]);
     }
     let cells = part("book.xlsx", READINGS);
-    let cut = with_part("book.xlsx", READINGS, cells[..cells.find("<row r=\"7\"").unwrap()].as_bytes());
+    let cut = with_part("book.xlsx", READINGS, &cells.as_bytes()[..cells.find("<row r=\"7\"").unwrap()]);
     assert_refused(try_read("in", cut, json!({})), &["the workbook cannot be read"]);
 }
 

@@ -1,11 +1,13 @@
 //! Opens a source's files or its pipe at planning, to infer the fields from them.
 
 use std::fs::File;
-use std::io::{ErrorKind, IsTerminal};
+use std::io::{ErrorKind, IsTerminal, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use contextor_formats::file::{InferredFields, SchemaInference, StreamDecoder, unreadable, with_file_name};
+use contextor_formats::file::{
+    Compression, InferredFields, SchemaInference, StreamDecoder, unreadable, with_file_name,
+};
 use contextor_model::Problem;
 use contextor_model::connector::STANDARD;
 
@@ -60,7 +62,19 @@ impl Inspector<'_> {
                 Err(error) if follow && error.kind() == ErrorKind::NotFound => continue,
                 opened => opened.map_err(|error| unreadable(path, &error)),
             };
+            let check = |file: File| {
+                let checked = if self.decoder.is_raw(path) {
+                    Ok(())
+                } else {
+                    file.try_clone().and_then(Compression::check_limit)
+                };
+                checked
+                    .and_then(|()| (&file).rewind())
+                    .map(|()| file)
+                    .map_err(|error| unreadable(path, &error))
+            };
             seen_all &= file
+                .and_then(check)
                 .and_then(|file| self.decoder.open(Box::new(file), path, self.location.name_of(path), false))
                 .and_then(|reader| match reader.is_extracted && follow {
                     true => Err(Problem::error("this file is read as a whole, so it cannot be followed")

@@ -40,6 +40,9 @@ pub struct ColumnStats {
     swappable: Option<String>,
     /// The first value that is neither a number nor a time.
     word: Option<String>,
+    words: usize,
+    /// There have been so many words that they are no longer told apart.
+    is_text: bool,
     /// Words such as `ERR`.
     failures: usize,
     /// Words that do not begin as a number, a version or a JSON value does. They include the failures.
@@ -57,8 +60,8 @@ pub(super) struct MarkStats {
     pub(super) example: Option<String>,
 }
 
-/// How many more words than values a column may begin with, and still become one of numbers.
-const MAX_LEADING_STRAYS: usize = 10_000;
+/// A column may begin with about twice this many words other than failures, and still become one of numbers.
+const MAX_LEADING_WORDS: usize = 32;
 
 pub(super) const POINT: usize = 0;
 pub(super) const COMMA: usize = 1;
@@ -124,8 +127,10 @@ impl ColumnStats {
 
     fn add_word(&mut self, text: &[u8], is_quoted: bool) {
         self.word.get_or_insert_with(|| shown(text));
-        // A column of text is known long before its end.
-        if self.strays <= self.values / 2 + MAX_LEADING_STRAYS {
+        // Most columns of text show that at once, and are then spared the search for failures.
+        self.is_text |= self.words - self.failures > self.values / 2 + MAX_LEADING_WORDS;
+        self.words += 1;
+        if !self.is_text {
             let is_failure = is_failure(text);
             let is_word =
                 !matches!(text, [b'0'..=b'9' | b'{' | b'[', ..] | [b'v' | b'V' | b'-', b'0'..=b'9', ..]);
