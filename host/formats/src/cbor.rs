@@ -49,6 +49,8 @@ const UNIX_TIME: u64 = 1;
 const POSITIVE_BIGNUM: u64 = 2;
 const NEGATIVE_BIGNUM: u64 = 3;
 const DECIMAL_FRACTION: u64 = 4;
+const STRING_REFERENCE: u64 = 25;
+const SHARED_REFERENCE: u64 = 29;
 const UNIX_DAYS: u64 = 100;
 
 struct Cbor;
@@ -113,6 +115,9 @@ fn write_item(decoder: &mut Decoder, depth: usize, out: &mut Vec<u8>) -> Result<
     let mut tag = None;
     while decoder.datatype().map_err(invalid)? == Type::Tag {
         tag = Some(decoder.tag().map_err(invalid)?.as_u64());
+        if matches!(tag, Some(STRING_REFERENCE | SHARED_REFERENCE)) {
+            return Err("it refers to an earlier string or value; have its writer spell those out".into());
+        }
     }
     let int = |decoder: &mut Decoder| decoder.int().map(i128::from).map_err(invalid);
     match (decoder.datatype().map_err(invalid)?, tag) {

@@ -41,6 +41,10 @@ pub const EXPANDED_STREAM_BYTES: u64 = 256 * MIB as u64;
 /// A workbook's size when unpacked, and the size of one sheet as text. A workbook is read in memory.
 pub const WORKBOOK_BYTES: usize = 512 * MIB;
 
+/// Within that, a workbook may unpack to `WORKBOOK_EXPANSION` times its size, plus `EXPANDED_WORKBOOK_BYTES`.
+pub const WORKBOOK_EXPANSION: usize = 100;
+pub const EXPANDED_WORKBOOK_BYTES: usize = 64 * MIB;
+
 /// One block of an Avro file, packed or unpacked.
 pub const AVRO_BLOCK_BYTES: usize = 64 * MIB;
 

@@ -6,11 +6,12 @@ use contextor_model::Problem;
 
 use crate::csv::Delimited;
 use crate::decode::grid::Grid;
-use crate::decode::layout::{Head, Layout, StreamFormat};
+use crate::decode::layout::{Framer, Head, Layout, StreamFormat};
 use crate::decode::table::{ColumnNames, Dialect, Preamble, Table};
 use crate::descriptor::{Format, FormatDecoder, FormatSettings, Support};
+use crate::field::inference::is_value;
 use crate::field::number::Decimal;
-use crate::field::{Rule, trim};
+use crate::field::{Flaw, Rule, trim};
 
 pub const FORMAT: Format = Format {
     name: "toa5",
@@ -23,46 +24,62 @@ pub const FORMAT: Format = Format {
     sink: None,
 };
 
-const HEADER_LINES: usize = 4;
+/// Each first word, with the number of lines in its header. TOACI1 is the older form, with no units.
+const SIGNATURES: [(&[u8], usize); 2] = [(b"TOA5", 4), (b"TOACI1", 2)];
+
+/// Returns the dialect and the number of header lines. A spreadsheet that saves the file again drops the quotes, and may
+/// change the delimiter.
+fn signature(text: &[u8]) -> Option<(Delimited, usize)> {
+    let text = text.strip_prefix(b"\"").unwrap_or(text);
+    let (rest, lines) =
+        SIGNATURES.iter().find_map(|(word, lines)| Some((text.strip_prefix(*word)?, *lines)))?;
+    let mark = rest.strip_prefix(b"\"").unwrap_or(rest).first().filter(|mark| b",;\t".contains(mark))?;
+    Some((Delimited(*mark), lines))
+}
+
+/// Returns the header with which these whole records begin.
+fn header(text: &[u8]) -> Result<Preamble, String> {
+    let (dialect, count) = signature(text).ok_or("it does not begin with that word")?;
+    let (mut grid, mut end, mut lines) = (Grid::new(text, 1), 0, Vec::<Vec<String>>::new());
+    while lines.len() < count {
+        let (next, flaw) = dialect.record(end..text.len(), &mut grid);
+        if let Some(flaw) = flaw.or((end == text.len()).then_some("the file ends before it")) {
+            return Err(format!("line {} is part of the header, and {flaw}", lines.len() + 1));
+        }
+        let cells = std::mem::take(&mut grid.cells).into_iter();
+        lines.push(cells.map(|cell| String::from_utf8_lossy(trim(grid.raw(cell).text)).into()).collect());
+        end = next;
+    }
+    if lines[2..].iter().any(|cells| is_value(cells[0].as_bytes())) {
+        return Err("it lacks the line of units or the line of processing".into());
+    }
+    Ok(Preamble { lines, end, ..Preamble::default() })
+}
+
+/// Returns the length of the header with which the text begins, or None if the header's lines are not all there yet.
+fn header_length(text: &[u8], (dialect, lines): (Delimited, usize)) -> Option<usize> {
+    // A cell may hold a line end.
+    let (whole, mut grid) = (dialect.framer().cut(text), Grid::new(text, 1));
+    (0..lines).try_fold(0, |at, _| (at < whole).then(|| dialect.record(at..whole, &mut grid).0))
+}
 
 struct Toa5;
 
-/// A spreadsheet that saves the file again drops the quotes, and may change the delimiter.
-fn delimiter(text: &[u8]) -> Option<u8> {
-    let rest = text.strip_prefix(b"\"TOA5\"").or(text.strip_prefix(b"TOA5"))?;
-    rest.first().copied().filter(|mark| b",;\t".contains(mark))
-}
-
 impl StreamFormat for Toa5 {
     fn detect(&self, head: Head, _: &[Rule]) -> Result<Box<dyn Layout>, Problem> {
-        let invalid =
-            |what: &str| Problem::error(format!("it is not TOA5: {what}")).cure("Use `format: csv`.");
         let text = head.whole_lines();
-        let dialect = Delimited(delimiter(text).ok_or_else(|| invalid("it does not begin with that word"))?);
-        let (mut grid, mut end, mut lines) = (Grid::new(text, 1), 0, Vec::new());
-        while lines.len() < HEADER_LINES {
-            let (next, flaw) = dialect.record(end..text.len(), &mut grid);
-            if let Some(flaw) = flaw.or((end == text.len()).then_some("the file ends before it")) {
-                return Err(invalid(&format!("line {} is part of the header, and {flaw}", lines.len() + 1)));
-            }
-            let cells = std::mem::take(&mut grid.cells).into_iter();
-            lines.push(
-                cells
-                    .map(|cell| String::from_utf8_lossy(trim(grid.raw(cell).text)).into())
-                    .collect::<Vec<String>>(),
-            );
-            end = next;
-        }
-        if lines[2..].iter().any(|cells| crate::field::inference::is_value(cells[0].as_bytes())) {
-            return Err(invalid("it lacks the line of units or the line of processing"));
-        }
-        let names = ColumnNames::from_header(lines[1].clone());
+        let preamble = header(text)
+            .map_err(|why| Problem::error(format!("it is not TOA5: {why}")).cure("Use `format: csv`."))?;
+        let dialect = signature(text).map_or(Delimited(b','), |(dialect, _)| dialect);
         // Neither a logger nor a spreadsheet that saves its file writes thousands separators.
         let is_fraction = |it: &[u8]| matches!(it, [b'0'..=b'9', b',', b'0'..=b'9']);
-        let has_commas = dialect.0 != b',' && text[end..].windows(3).any(is_fraction);
+        let has_commas = dialect.0 != b',' && text[preamble.end..].windows(3).any(is_fraction);
         let decimal = (dialect.0 == b',').then_some(Decimal::Point).or(has_commas.then_some(Decimal::Comma));
-        let mut table = Table::new(Arc::new(dialect), names, Preamble { lines, end, ..Preamble::default() });
+        let framer = JoinedFiles { dialect, names: preamble.lines[1].clone() };
+        let mut table =
+            Table::new(Arc::new(dialect), ColumnNames::from_header(framer.names.clone()), preamble);
         (table.title, table.decimal) = (Some(FORMAT.title), decimal);
+        table.framer = Some(Arc::new(move || Box::new(framer.clone())));
         Ok(Box::new(table))
     }
 
@@ -72,14 +89,38 @@ impl StreamFormat for Toa5 {
     }
 
     fn has_header(&self, head: Head) -> bool {
-        let Some(dialect) = delimiter(head.text).map(Delimited) else { return true };
-        // A cell may hold a line end.
-        let (whole, mut grid) = (dialect.framer().cut(head.text), Grid::new(head.text, 1));
-        let next = |at: usize, _| (at < whole).then(|| dialect.record(at..whole, &mut grid).0);
-        (0..HEADER_LINES).try_fold(0, next).is_some()
+        signature(head.text).is_none_or(|signature| header_length(head.text, signature).is_some())
     }
 
     fn recognizes(&self, start: &[u8]) -> bool {
-        delimiter(start).is_some()
+        signature(start).is_some()
+    }
+}
+
+/// Drops the further headers of files that were joined, if those name the same columns.
+#[derive(Clone)]
+struct JoinedFiles {
+    dialect: Delimited,
+    names: Vec<String>,
+}
+
+impl Framer for JoinedFiles {
+    fn cut(&mut self, pending: &[u8]) -> usize {
+        let starts = memchr::memmem::find_iter(pending, b"TOA")
+            .map(|at| at - usize::from(pending[..at].ends_with(b"\"")));
+        let mut headers = starts
+            .filter(|at| matches!(pending[..*at], [] | [.., b'\n']) && signature(&pending[*at..]).is_some());
+        let next = headers.find(|at| self.dialect.cut(&pending[..*at]) == *at);
+        next.unwrap_or_else(|| self.dialect.cut(pending))
+    }
+
+    fn skip(&mut self, pending: &[u8]) -> Result<usize, Flaw> {
+        let Some(length) = signature(pending).and_then(|it| header_length(pending, it)) else { return Ok(0) };
+        let is_same = header(&pending[..length]).is_ok_and(|header| header.lines[1] == self.names);
+        is_same.then_some(length).ok_or("a second header names other columns; split the file there")
+    }
+
+    fn last_cut(&mut self, pending: &[u8]) -> (usize, Option<Flaw>) {
+        (Some(self.cut(pending)).filter(|cut| *cut > 0).unwrap_or(pending.len()), None)
     }
 }

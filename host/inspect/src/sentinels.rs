@@ -35,7 +35,11 @@ pub fn of_numbers(reading: &Reading, field: usize) -> Vec<Sentinel> {
         let (gap, range) = ((least - run[0]).max(run[0] - greatest), greatest - least);
         // A negative code under readings that are hardly ever negative.
         let is_below_zero = run[0] < 0.0 && *least > run[0] / 4.0;
-        if is_code(run[0]) { gap > range || is_below_zero } else { gap > 1000.0 * range }
+        if is_code(run[0]) {
+            gap > range.max(run[0].abs() / 4.0) || is_below_zero
+        } else {
+            gap > 1000.0 * range
+        }
     };
     let ends = runs[..low].iter().chain(&runs[high..]).filter(is_far);
     ends.map(|run| Sentinel { value: run[0], count: run.len() as u64 }).collect()

@@ -38,7 +38,13 @@ impl Target {
         for (key, value) in request.settings.clone() {
             match (settings.get_mut(&key), value) {
                 (Some(Value::Object(own)), Value::Object(more)) => own.extend(more),
-                (_, value) => _ = settings.insert(key, value),
+                (Some(_), _) => {
+                    let problem = Problem::error(format!("`{key}` is given by the target"));
+                    return Err(problem.cure(format!(
+                        "Add to it with a map, as in `{key}={{ username: ada }}`, or name another target."
+                    )));
+                }
+                (None, value) => _ = settings.insert(key, value),
             }
         }
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);

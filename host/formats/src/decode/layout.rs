@@ -205,6 +205,12 @@ pub trait Framer: Send {
     /// Returns how many bytes of `pending` are whole records. The caller removes those bytes before the next call.
     fn cut(&mut self, pending: &[u8]) -> usize;
 
+    /// Returns how many bytes at the start of `pending` hold no records, and are dropped. Fails if they show that the rest
+    /// of the input cannot be read.
+    fn skip(&mut self, _pending: &[u8]) -> Result<usize, Flaw> {
+        Ok(0)
+    }
+
     /// Like [`Self::cut`] when no more bytes will come. Also returns a reason if the bytes are to be rejected unread.
     fn last_cut(&mut self, pending: &[u8]) -> (usize, Option<Flaw>) {
         (pending.len(), None)

@@ -81,14 +81,17 @@ fn parse_any(text: &[u8]) -> Option<DateTimeParts<'_>> {
 
 /// Returns the offset that a heading in lower case names, as in `time, gmt+02:00`, `time (utc -5)` or `time (+01:00)`.
 pub fn offset_in(heading: &str) -> Option<i32> {
-    let after = |lead: &str| {
-        let mut rest = Parser(heading.split_once(lead)?.1.trim_start().as_bytes());
+    let heading = heading.replace('−', "-");
+    let offset_after = |lead: &str| {
+        let after = heading.split_once(lead)?.1.trim_start();
+        let mut rest = Parser(after.as_bytes());
         let offset = rest.offset()?;
         // `utc+5.5` must not pass for five hours.
         let is_whole = !matches!(rest.0, [b'.' | b',', b'0'..=b'9', ..] | [b'0'..=b'9', ..]);
-        (is_whole && (lead != "(" || heading.contains(':') && rest.0.starts_with(b")"))).then_some(offset)
+        (is_whole && (lead != "(" || after.len() - rest.0.len() > 4 && rest.0.starts_with(b")")))
+            .then_some(offset)
     };
-    ["utc", "gmt", "("].into_iter().find_map(after)
+    ["utc", "gmt", "("].into_iter().find_map(offset_after)
 }
 
 const MONTHS: [&str; 12] = [

@@ -41,7 +41,7 @@ impl<'a> Raw<'a> {
 /// Whether the text is one of the ways in which loggers and spreadsheets say that there is no number, time or truth
 /// value.
 pub fn means_nothing(text: &[u8]) -> bool {
-    const MARKERS: [&str; 17] = [
+    const MARKERS: [&str; 18] = [
         "",
         "-",
         "--",
@@ -56,6 +56,7 @@ pub fn means_nothing(text: &[u8]) -> bool {
         "nil",
         "\\n",
         "inf",
+        "+inf",
         "-inf",
         "infinity",
         "-infinity",
@@ -64,11 +65,12 @@ pub fn means_nothing(text: &[u8]) -> bool {
         && MARKERS.iter().any(|marker| text.eq_ignore_ascii_case(marker.as_bytes()))
 }
 
-/// Whether the text is how a logger or a spreadsheet reports a failure, such as `ERR` or `#DIV/0!`.
+/// Whether the text is how a logger or a spreadsheet reports a failure, such as `ERR` or `#DIV/0!`, or
+/// labels a total. Among numbers or times, such a word is never a value.
 pub fn is_failure(text: &[u8]) -> bool {
     const WORDS: &str = "err error errors fail failed failure fault faulty bad invalid offline unavailable unknown \
                          undefined timeout missing nodata over overflow overrange overload under underrange ol ovf \
-                         oor burnout fehler erreur";
+                         oor burnout fehler erreur total totals subtotal summe";
     let is_word = |word: &[u8]| WORDS.split(' ').any(|known| word.eq_ignore_ascii_case(known.as_bytes()));
     match text {
         [b'#', b'A'..=b'Z', .., b'!' | b'?'] => true,

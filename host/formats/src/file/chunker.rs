@@ -154,6 +154,13 @@ impl Chunker {
             return self.refuse_line().map(Some);
         }
         loop {
+            let skipped = framer.skip(&self.pending);
+            if let length @ 1.. =
+                skipped.map_err(|why| io::Error::other(format!("on line {}, {why}", self.line)))?
+            {
+                self.take(length);
+                continue;
+            }
             let leading = std::iter::successors(Some(max_bytes.max(1)), |length| length.checked_mul(2))
                 .map_while(|length| self.pending.get(..length))
                 .map(|leading| framer.cut(leading))

@@ -52,6 +52,13 @@ impl Each {
         !matches!(self.levels[0][0].first(), Some(Step::Key(_)))
     }
 
+    /// Returns the name of a value at this level, where the document is 0, if a deeper level has a value of that name too.
+    pub fn qualified(&self, level: usize, name: &str) -> String {
+        let Some(depth) = level.checked_sub(1) else { return format!("$.{name}") };
+        let key = |step: Step| if let Step::Key(key) = step { Some(key) } else { None };
+        self.steps_to(depth).into_iter().filter_map(key).chain([name.into()]).collect::<Vec<_>>().join(".")
+    }
+
     /// Returns the steps from the document to a level's container, without the wildcards.
     pub fn steps_to(&self, level: usize) -> Vec<Step> {
         self.levels[..=level].iter().flat_map(|paths| paths[0].clone()).collect()

@@ -35,12 +35,7 @@ pub fn leaves<'a>(
         (level, KEY_MARK, _) if is_deeper(level, KEY_MARK) => format!("{KEY_NAME}_{}", level - 1),
         (_, KEY_MARK, _) => if has_key_member { "$key" } else { KEY_NAME }.into(),
         // A device's `id` must not be lost behind the `id` of its samples.
-        (level @ 1.., name, Some(each)) if is_deeper(level, name) => {
-            let key = |step: Step| if let Step::Key(key) = step { Some(key) } else { None };
-            let keys: Vec<String> = each.steps_to(level - 1).into_iter().filter_map(key).collect();
-            [keys, vec![name.into()]].concat().join(".")
-        }
-        (0, name, _) if is_deeper(0, name) => format!("$.{name}"),
+        (level, name, Some(each)) if is_deeper(level, name) => each.qualified(level, name),
         (_, name, _) => name.into(),
     };
     let mut names: IndexSet<String> = found.iter().map(name).collect();

@@ -226,13 +226,25 @@ impl Layout for JsonLayout {
                 key.filter(|_| !(self.seen.contains("$key") && *selector == Selector::Name(KEY_NAME.into())))
                     .map(|level| (level, width)),
             );
-            routes.extend(own.into_iter().map(|path| (path, width)));
+            // An inferred `id` is not taken from a level whose own `id` has a field, such as `devices.id`.
+            let has_own_field = |level: usize| {
+                let name = self.each.as_ref().map(|it| it.qualified(level, &rule.name));
+                rule.inferred && name.is_some_and(|name| name != rule.name && self.seen.contains(&name))
+            };
+            let passed_over: Vec<usize> = (0..self.each.as_ref().map_or(0, |it| it.levels.len()))
+                .filter(|it| has_own_field(*it))
+                .collect();
+            routes.extend(own.into_iter().map(|path| Route {
+                path,
+                cell: width,
+                passed_over: passed_over.clone(),
+            }));
             width += 1;
             Ok(Some(width - 1))
         })?;
         let bare = if let [only] = takers[..] { only } else { None };
         let mut document = Tree::default();
-        for (path, cell) in &routes {
+        for Route { path, cell, .. } in routes.iter().filter(|route| !route.passed_over.contains(&0)) {
             if path.from_top || self.each.is_none() || matches!(path.steps.first(), Some(Step::Key(_))) {
                 document.insert(&path.steps, *cell);
             }
@@ -279,6 +291,14 @@ impl Layout for JsonLayout {
     }
 }
 
+/// A path that fills a cell.
+struct Route {
+    path: Path,
+    cell: usize,
+    /// The levels under `each`, where the document is 0, at which the path is not looked up.
+    passed_over: Vec<usize>,
+}
+
 fn texts(records: &RawBatch) -> impl Iterator<Item = &[u8]> {
     records.readable().map(|segment| &records.bytes[segment.span.clone()])
 }
@@ -294,11 +314,13 @@ fn key_level(selector: &Selector) -> Option<Option<usize>> {
 
 /// Returns what to pick from the elements of a level. A path may start at the element, or lead to it from the document,
 /// as `devices[*].id` does.
-fn element_tree(each: &Each, depth: usize, routes: &[(Path, usize)]) -> Tree {
+fn element_tree(each: &Each, depth: usize, routes: &[Route]) -> Tree {
     let (mut tree, lead) = (Tree::default(), each.steps_to(depth));
     let above = &lead[..lead.len() - each.levels[depth][0].len()];
     let parallel = each.parallel.iter().zip(&each.levels[depth]).filter(|_| depth + 1 == each.levels.len());
-    for (path, cell) in routes.iter().filter(|(path, _)| !path.from_top) {
+    for Route { path, cell, .. } in
+        routes.iter().filter(|it| !it.path.from_top && !it.passed_over.contains(&(depth + 1)))
+    {
         tree.insert(&path.steps, *cell);
         if let Some(rest @ [_, ..]) = path.steps.strip_prefix(&lead[..]).filter(|_| !lead.is_empty()) {
             tree.insert(rest, *cell);

@@ -137,6 +137,15 @@ impl Layout for LineProtocol {
         true
     }
 
+    fn density(&self, records: &RawBatch) -> Option<(usize, usize)> {
+        let (mut rows, mut values) = (0, 0);
+        for segment in records.readable() {
+            let mut parser = Parser::new(&records.bytes, segment.span.clone());
+            rows += std::iter::from_fn(|| parser.point(|_| values += 1)).count();
+        }
+        Some((rows, values))
+    }
+
     fn bind(&self, rules: &[Rule]) -> Result<Binding, Vec<Problem>> {
         let (cells, inputs) = NamedCells::bind(rules, &self.seen)?;
         Ok(Binding { splitter: Box::new(PointSplitter { cells, is_file: self.is_file }), inputs })

@@ -13,7 +13,6 @@ use super::damaged;
 use crate::field::inference::is_value;
 use crate::field::number::LARGEST_EXACT;
 use crate::field::print::Value;
-use crate::limits::WORKBOOK_BYTES;
 
 pub type Workbook<'a> = Sheets<Cursor<&'a [u8]>>;
 
@@ -56,7 +55,7 @@ pub fn is_table(workbook: &mut Workbook, sheet: &str) -> Result<Option<bool>, Pr
     Ok((count > 0).then_some(is_table))
 }
 
-pub fn to_csv(workbook: &mut Workbook, sheet: &str) -> Result<Vec<u8>, Problem> {
+pub fn to_csv(workbook: &mut Workbook, sheet: &str, limit: usize) -> Result<Vec<u8>, Problem> {
     // For each row with cells: its number, where its text ends, and its last column.
     let (mut text, mut rows) = (Vec::new(), Vec::<(usize, usize, usize)>::new());
     let (mut width, mut is_in_order) = (0, true);
@@ -68,7 +67,7 @@ pub fn to_csv(workbook: &mut Workbook, sheet: &str) -> Result<Vec<u8>, Problem> 
         (width, is_in_order) = (width.max(column + 1), last < Some((row, column)));
         let previous = rows.pop_if(|last| last.0 == row).map_or(0, |last| last.2);
         rows.push((row, text.len(), column));
-        if !is_in_order || size(&text, &rows, width) > WORKBOOK_BYTES {
+        if !is_in_order || size(&text, &rows, width) > limit {
             return ControlFlow::Break(());
         }
         text.resize(text.len() + column - previous, b',');
@@ -79,7 +78,7 @@ pub fn to_csv(workbook: &mut Workbook, sheet: &str) -> Result<Vec<u8>, Problem> 
     if !is_in_order {
         return Err(damaged("its cells are not in order"));
     }
-    if size(&text, &rows, width) > WORKBOOK_BYTES {
+    if size(&text, &rows, width) > limit {
         return Err(too_large());
     }
     // A sheet stores no empty cells, and a record needs them all.

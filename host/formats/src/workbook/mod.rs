@@ -100,8 +100,10 @@ impl WorkbookFormat {
             Some(wanted) => (named_sheet(&workbook.sheet_names(), wanted)?, None),
             None => first_table(&mut workbook)?,
         };
-        let (text, settings) =
-            (to_csv(&mut workbook, &name)?, Map::from_iter([("sheet".into(), json!(name))]));
+        let (text, settings) = (
+            to_csv(&mut workbook, &name, archive::limit_for(bytes))?,
+            Map::from_iter([("sheet".into(), json!(name))]),
+        );
         Ok(Extracted { text, note: format!("sheet `{name}`"), settings, warning })
     }
 }

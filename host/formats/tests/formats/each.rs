@@ -62,6 +62,8 @@ fn every_level_gives_its_fields() {
         inferred(json!("r"), r#"{"id":"g","r":[{"id":"a"}]}"#),
         table("$.id: text, id: text", &["g,a"])
     );
+    let lacking = r#"{"d":[{"id":"a","s":[{"id":"x","v":1}]},{"id":"b","s":[{"v":2}]}]}"#;
+    assert_eq!(inferred(json!("d[*].s"), lacking), table("d.id: text, id: text, v: int", &["a,x,1", "b,,2"]));
     let keyed = r#"{"hall":{"a":{"t":1}},"roof":{"b":{"t":2}}}"#;
     assert_eq!(
         inferred(json!("*.*"), keyed),

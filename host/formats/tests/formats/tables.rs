@@ -62,16 +62,24 @@ fn years_may_be_names() {
 
 #[test]
 fn totals_at_the_end_are_rejected() {
-    for last in [
+    let ends = [
         "Total,11\n",
         "TOTAL:,11",
         "\"Sum\",11\r\n\r\n",
-        "Total,11\nAverage,5.5\nExported by the night shift\n",
-    ] {
+        "Total (kWh),11\n",
+        "Grand Total,\n",
+        "Average,5.5\nTotal,11\n",
+        "Total,11\nAverage,5.5\nExported by,the night shift\n",
+    ];
+    for last in ends {
         let read = csv(format!("site,kwh\nnorth,5\nsouth,6\n{last}"), json!({}));
         assert_eq!(read.lines(), ["north,5", "south,6"], "{last}");
-        assert_eq!(read.reasons(), ["4: it is a line of totals, not a record"], "{last}");
+        let reasons = (4..)
+            .zip(last.trim_end().lines())
+            .map(|(line, _)| format!("{line}: it is a line of totals, not a record"));
+        assert_eq!(read.reasons(), reasons.collect::<Vec<_>>(), "{last}");
     }
+    assert_eq!(csv("name,value\nVoltage,230\nTotal Power,5\n", json!({})).clean().rows.num_rows(), 2);
     let long = csv(format!("site,kwh\n{}Total,11\n", "north,5\n".repeat(100_000)), json!({}));
     assert_eq!((long.rows.num_rows(), long.rejects.len()), (100_000, 1));
 }
@@ -92,7 +100,9 @@ fn column(name: &str, values: &[&str]) -> Read {
 
 #[test]
 fn versions_and_lists_stay_as_they_were_written() {
-    let cases: [(&str, &[&str]); 8] = [
+    let cases: [(&str, &[&str]); 10] = [
+        ("FirmwareRev", &["3.10"]),
+        ("x", &["2.1", "2.10", "10.4"]),
         ("firmware", &["1.10", "1.10"]),
         ("app_version", &["2.1", "2.30"]),
         ("x", &["1.9", "1.10", "1.11"]),
@@ -114,7 +124,10 @@ fn versions_and_lists_stay_as_they_were_written() {
 
 #[test]
 fn readings_that_look_a_little_like_those_are_numbers() {
-    let cases: [(&[&str], &str); 5] = [
+    let cases: [(&[&str], &str); 8] = [
+        (&["3.3", "3.28", "3.20", "3.1"], "float"),
+        (&["123,456,789", "123,456,912"], "int"),
+        (&["101,125", "101,130"], "int"),
         (&["21.50", "21.7", "22"], "float"),
         (&["1.10", "1.20"], "float"),
         (&["1,234,567", "1,300,000"], "int"),
@@ -123,6 +136,9 @@ fn readings_that_look_a_little_like_those_are_numbers() {
     ];
     for (values, kind) in cases {
         assert_eq!(column("x", values).clean().schema(), format!("temp: float, x: {kind}"), "{values:?}");
+    }
+    for name in ["Conversion", "Flow FW", "Ids"] {
+        assert_eq!(column(name, &["0.90", "0.91"]).schema(), format!("temp: float, {name}: float"));
     }
 }
 
@@ -178,4 +194,46 @@ fn units_may_have_a_number_or_a_dash_among_them() {
 #[test]
 fn a_zero_before_a_month_is_padding_and_before_an_id_is_not() {
     assert_eq!(csv("id,Month,hh\n03,03,00\n11,11,12\n", json!({})).lines(), ["03,3,0", "11,11,12"]);
+}
+
+#[test]
+fn a_first_record_without_numbers_is_no_line_of_the_header() {
+    let firsts = [
+        "00:00,M,M,M",
+        "00:00,T,C,n/c",
+        "00:00,wait,warmup,init",
+        "00:00,<0.01,<0.05,<0.2",
+        "00:00,(120.50),1/4,AB/123",
+    ];
+    for first in firsts {
+        let read = csv(format!("time,a,b,c\n{first}\n{}", "00:01,1.5,41,3\n".repeat(5)), json!({}));
+        assert_eq!(read.rows.num_rows() + read.rejects.len(), 6, "{first}");
+    }
+    for units in ["# s,degC,1", "s,degC,--", "[s],[°C],[-]"] {
+        let read = csv(format!("# t,a,b\n{units}\n1,1.5,41\n2,2.5,42\n"), json!({}));
+        assert_eq!(read.clean().lines(), ["1,1.5,41", "2,2.5,42"], "{units}");
+    }
+    assert_eq!(csv("m1,2000,2001\nm1,2004,1998\n", json!({})).rows.num_rows(), 2);
+}
+
+#[test]
+fn joined_toa5_files_read_as_one_unless_their_columns_differ() {
+    let file = |name: &str| {
+        format!(
+            "\"TOA5\",\"Mast\"\n\"n\",\"{name}\",\"dead\"\n\"RN\",\"V\",\"V\"\n\"\",\"Avg\",\"Avg\"\n1,2.5,\"NAN\"\n"
+        )
+    };
+    let read = csv(file("volts").repeat(2), json!({})).clean();
+    assert_eq!(
+        (read.schema().as_str(), read.row_lines),
+        ("n: int, volts: float, dead: float", vec![Some(5), Some(10)])
+    );
+    assert_refused(
+        try_read("in.dat", file("volts") + &file("amps"), json!({})),
+        &["line 6", "other columns"],
+    );
+    assert_eq!(
+        csv("\"TOACI1\",\"Mast\",\"Ten\"\n\"n\",\"v\"\n1,2.5\n", json!({})).schema(),
+        "n: int, v: float"
+    );
 }

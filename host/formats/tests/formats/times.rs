@@ -197,6 +197,7 @@ fn days_are_assumed_only_if_nothing_else_is_sensible() {
     assert_eq!(first("Date", "46083 46084"), "2026-03-02T00:00:00Z");
     assert_eq!(first("Time", "46083 46084"), "1970-01-01T12:48:03Z");
     assert_eq!(first("elapsed_s", "46083.25 46083.5"), "1970-01-01T12:48:03.250Z");
+    assert_eq!(first("t", "36000.0 36000.1"), "1970-01-01T10:00:00Z");
     assert_eq!(first("Time", "46083.25 3.5"), "1970-01-01T12:48:03.250Z");
 }
 

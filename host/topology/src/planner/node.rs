@@ -371,6 +371,14 @@ fn respell_fields(setup: &mut Setup, objections: &[Objection]) -> bool {
         {
             given.entry(parameter).or_insert_with(|| name.clone().into());
         }
+        // The name may be a key, as in `rename: { hum: humidity }`.
+        let holder =
+            parameter.strip_suffix(&format!(".{name}")).and_then(|holder| setup.parameters.get_mut(holder));
+        if let Some(Value::Object(entries)) = holder.filter(|it| it.get(&spelling).is_none())
+            && let Some(value) = entries.shift_remove(name)
+        {
+            has_changed |= entries.insert(spelling.clone(), value).is_none();
+        }
         let value = setup.parameters.pointer_mut(&format!("/{}", parameter.replace('.', "/")));
         has_changed |= spelling != *name && value.is_some_and(|value| replace(value, name, &spelling));
     }

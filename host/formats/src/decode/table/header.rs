@@ -31,10 +31,12 @@ impl Record {
         !self.values.contains(&true)
     }
 
-    /// Whether the record ends in successive years, as `id,2023,2024` does.
+    /// Whether the record ends in years that rise evenly, as `id,2023,2024` does.
     fn ends_in_years(&self) -> bool {
         let years: Vec<u16> = self.cells.iter().rev().map_while(|cell| cell.parse().ok()).collect();
-        matches!(years[..], [1900..2100, _, ..]) && years.windows(2).all(|it| it[0].abs_diff(it[1]) == 1)
+        let step = years.get(2).map_or(1, |_| years[0].wrapping_sub(years[1]).clamp(1, 10));
+        matches!(years[..], [1900..2100, _, ..])
+            && years.windows(2).all(|it| it[0].wrapping_sub(it[1]) == step)
     }
 
     /// A long title must not outweigh a short table.
@@ -150,7 +152,8 @@ impl<'a> Sample<'a> {
             (0..self.records.len()).rev().max_by_key(rank).filter(|at| rank(at).0 * 2 > self.wanted.len());
         let top = self.settings.skip.map_or_else(|| named.unwrap_or_else(|| self.table_start()), |_| 0);
         let (record, next) = (&self.records[top], self.records.get(top + 1));
-        let has_years = record.ends_in_years() && next.is_some_and(|next| !next.ends_in_years());
+        let has_years = record.ends_in_years()
+            && next.is_some_and(|it| !it.ends_in_years() && it.cells[0] != record.cells[0]);
         let has_names = record.is_all_names() || !record.values[0] && (has_years || self.heads_values(top));
         if rank(&top).0 > 0 || (has_names && !self.is_failed_reading(top)) {
             return Some(top);
@@ -160,28 +163,31 @@ impl<'a> Sample<'a> {
         above.or(has_header.map(|_| top))
     }
 
-    /// Returns the last line of a header that begins at `top`. Further lines have units or other words above columns
-    /// of values. Lines such as `ERR,ERR` or `pump,low` are records, which must not vanish uncounted.
+    /// Returns the last line of a header that begins at `top`. A line of serial numbers can lie in between, if it leaves
+    /// the first column empty.
     fn last_header_line(&self, top: usize) -> usize {
-        let is_header_line = |(at, line): &(usize, &Record)| {
-            let words =
-                || zip(0.., &line.cells).filter(|it| !it.1.is_empty() && self.holds_values(it.0, at + 1));
-            let words: Vec<&str> = words().map(|(_, word)| word.as_str()).collect();
-            let (units, distinct) = (words.iter().filter(|it| is_unit(it)), HashSet::<_>::from_iter(&words));
-            let is_reading =
-                |it: &&str| is_failure(it.as_bytes()) || it.len() > 1 && means_nothing(it.as_bytes());
-            let are_many = words.len() == line.filled.max(2) || distinct.len() > 2;
-            match units.filter(|it| !is_reading(it)).count() {
-                units if units > (words.len() / 2).max(2) => true,
-                units => line.is_all_names() && !words.iter().any(is_reading) && (are_many || units > 0),
-            }
-        };
-        // A line of serial numbers can be part of a header, if it leaves the first column empty.
-        let may_be_one = |it: &Record| it.is_all_names() || it.cells[0].is_empty();
         let most = if self.width > 1 && self.settings.header.is_none() { MAX_HEADER_LINES } else { 0 };
-        let below =
-            self.records.iter().enumerate().skip(top + 1).take(most).take_while(|it| may_be_one(it.1));
-        below.filter(is_header_line).last().map_or(top, |(at, _)| at)
+        let below = (top + 1..self.records.len()).take(most).map(|at| (at, self.is_header_line(at)));
+        let below = below.take_while(|(at, is_one)| {
+            *is_one || self.records[*at].is_all_names() || self.records[*at].cells[0].is_empty()
+        });
+        below.filter(|(_, is_one)| *is_one).last().map_or(top, |(at, _)| at)
+    }
+
+    /// Whether a line has units or other words above columns of values, and nothing that a record would have above a
+    /// column of text. Lines such as `ERR,ERR` or `10:00,M,M` are records, which must not vanish uncounted.
+    fn is_header_line(&self, at: usize) -> bool {
+        let cells =
+            zip(0.., &self.records[at].cells).filter(|(_, cell)| !["", "-", "--"].contains(&&***cell));
+        let (words, others): (Vec<_>, Vec<_>) =
+            cells.partition(|(column, _)| self.holds_values(*column, at + 1));
+        let is_reading = |word: &str| is_failure(word.as_bytes()) || means_nothing(word.as_bytes());
+        let units = words.iter().filter(|(_, word)| is_unit(word) && !is_reading(word)).count();
+        let distinct = words.iter().map(|(_, word)| word).collect::<HashSet<_>>().len();
+        let are_words = self.records[at].is_all_names() && !words.iter().any(|(_, word)| is_reading(word));
+        others.iter().all(|(_, cell)| is_unit(cell))
+            && (units * 2 > words.len().max(2) || are_words && (units > 0 || distinct > 1))
+            || units > 3 && units * 2 > words.len() && distinct > 2
     }
 
     /// Counts the last columns of a header that records may leave out, as they do an empty comment. A few short records
@@ -262,11 +268,16 @@ impl<'a> Sample<'a> {
 
 /// Whether a word is certainly a unit, or marks its line as a comment.
 pub(super) fn is_unit(cell: &str) -> bool {
-    const UNITS: &str = "s ms sec min utc v mv volts ma w kw kwh c degc celsius degf pa hpa kpa mbar bar ppm \
-                         ppb m mm cm km kg hz rpm lx lux db dbm percent avg mean max";
-    cell.starts_with(['[', '(', '°', '%', 'µ', '#'])
+    const UNITS: &str = "s ms sec min utc local v mv volts ma w kw kwh c degc celsius degf pa hpa kpa mbar bar ppm ppb \
+                         m mm cm km kg hz rpm lx lux db dbm percent avg mean max hhmm hhmmss";
+    let has_sign = cell.starts_with(['[', '(', '°', '%', 'µ', '#'])
         || cell.contains('/')
-        || UNITS.split(' ').any(|it| it == plain_name(cell))
+        || cell.contains("yy")
+        || cell.contains("YY");
+    let count = |is_so: fn(&char) -> bool| cell.chars().filter(is_so).count();
+    // `M` and `MM` mark missing readings.
+    has_sign && count(char::is_ascii_digit) <= count(char::is_ascii_alphabetic)
+        || !["M", "MM"].contains(&cell) && UNITS.split(' ').any(|it| it == plain_name(cell))
 }
 
 /// Returns the most common number. Of two that are equally common, it returns the larger.

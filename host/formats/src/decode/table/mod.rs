@@ -78,11 +78,13 @@ pub struct Table {
     /// The format's name in descriptions, if that is not the dialect's. Such a format has none of CSV's settings.
     pub title: Option<&'static str>,
     pub has_typed_numbers: bool,
+    /// Makes the framer of a format that has no totals.
+    pub framer: Option<Arc<dyn Fn() -> Box<dyn Framer> + Send + Sync>>,
 }
 
 impl Table {
     pub fn new(dialect: Arc<dyn Dialect>, names: ColumnNames, preamble: Preamble) -> Self {
-        Table { dialect, names, preamble, decimal: None, title: None, has_typed_numbers: false }
+        Table { dialect, names, preamble, decimal: None, title: None, has_typed_numbers: false, framer: None }
     }
 
     pub fn detect(sample: Sample) -> Result<Self, Problem> {
@@ -149,11 +151,11 @@ impl Layout for Table {
     }
 
     fn framer(&self) -> Box<dyn Framer> {
-        Box::new(Totals {
-            records: self.dialect.framer(),
-            delimiter: self.dialect.delimiter(),
-            first: Vec::new(),
-        })
+        let (records, delimiter) = (self.dialect.framer(), self.dialect.delimiter());
+        match &self.framer {
+            Some(make) => make(),
+            None => Box::new(Totals { records, delimiter, first: Vec::new(), has_begun: false }),
+        }
     }
 
     fn heading(&self, cell: usize) -> Option<&str> {

@@ -64,7 +64,7 @@ impl ColumnNames {
                 (other, _) if name.is_empty() => other.into(),
                 // `#YY MM` above `#yr mo`.
                 _ if cells(column).filter(|it| it.starts_with('#')).count() > 1 => {
-                    name.trim_start_matches('#').into()
+                    name.trim_start_matches(['#', ' ']).into()
                 }
                 _ => name.clone(),
             }

@@ -1,12 +1,11 @@
 //! Rejects the totals at the end of a table, which would count every reading twice.
 
-use contextor_model::wording::plain_name;
-use memchr::memmem::find;
-
+use super::header::is_unit;
 use super::{Flaw, Framer};
+use crate::field::inference::is_value;
 
-const TOTALS: &str = "total totals grandtotal sum summe gesamt totale totaal somme suma";
-/// These may stand under a total, as may a note of one cell.
+const TOTALS: &str = "total totals grand sum summe gesamt gesamtsumme totale totaal somme suma";
+/// These count only beside a total.
 const STATISTICS: &str = "average avg mean min minimum max maximum count mittelwert";
 
 /// Holds back the last lines while they look like totals, until another record or the end of the input follows.
@@ -16,26 +15,38 @@ pub struct Totals {
     pub delimiter: Option<u8>,
     /// The first records, so that it does not matter how they arrived.
     pub first: Vec<u8>,
+    pub has_begun: bool,
 }
 
 impl Totals {
+    /// Returns where the totals begin. Statistics may stand beside them, and notes under them.
     fn start(&mut self, text: &[u8]) -> Option<usize> {
-        let (delimiter, mut at) = (self.delimiter?, text.len() + 1);
+        let (delimiter, mut at, mut start) = (self.delimiter?, text.len() + 1, None);
         for line in text.rsplit(|byte| *byte == b'\n').take(8) {
             at -= line.len() + 1;
-            let mut cells = line.split_inclusive(|byte| *byte == delimiter);
-            let mut next = || cells.find(|cell| cell.iter().any(u8::is_ascii_alphanumeric));
-            let (Some(label), Some(_)) = (next(), next()) else { continue };
-            let name = plain_name(&String::from_utf8_lossy(label));
-            let is_among = |all: &str| all.split(' ').any(|it| it == name);
-            if is_among(TOTALS) {
-                self.delimiter
-                    .take_if(|_| [&self.first, &text[..at]].iter().any(|it| find(it, label).is_some()));
-                return self.delimiter.map(|_| at);
+            let cells =
+                line.split(|byte| *byte == delimiter).map(|it| String::from_utf8_lossy(it).replace('"', ""));
+            let cells: Vec<String> = cells.filter(|cell| !cell.trim().is_empty()).take(32).collect();
+            let (has_values, label) =
+                (cells.iter().any(|it| is_value(it.as_bytes())), cells.first().map_or("", |it| it));
+            let mut words =
+                label.split([' ', ':', '(', ')']).filter(|it| !it.is_empty()).map(str::to_lowercase);
+            let is_among = |all: &str, word: &str| all.split(' ').any(|it| it == word);
+            let first = words
+                .next()
+                .filter(|_| words.all(|it| is_unit(&it) || is_among(TOTALS, &it)))
+                .unwrap_or_default();
+            if is_among(TOTALS, &first) && line.contains(&delimiter) && (has_values || cells.len() == 1) {
+                let has_label = |text: &[u8]| memchr::memmem::find(text, label.as_bytes()).is_some();
+                self.delimiter.take_if(|_| has_label(&self.first) || has_label(&text[..at]));
+                start = Some(at);
+            } else if is_among(STATISTICS, &first) {
+                start = start.and(Some(at));
+            } else if has_values || start.is_some() && !cells.is_empty() {
+                break;
             }
-            is_among(STATISTICS).then_some(())?;
         }
-        None
+        self.delimiter.and(start)
     }
 }
 
@@ -50,9 +61,12 @@ impl Framer for Totals {
     }
 
     fn last_cut(&mut self, pending: &[u8]) -> (usize, Option<Flaw>) {
-        match self.start(pending).filter(|start| self.records.cut(&pending[..*start]) == *start) {
-            Some(0) => (pending.len(), Some("it is a line of totals, not a record")),
-            start => (start.unwrap_or(pending.len()), None),
-        }
+        let start = self.start(pending).filter(|start| self.records.cut(&pending[..*start]) == *start);
+        self.has_begun |= start == Some(0);
+        let line = pending.split_inclusive(|byte| *byte == b'\n').next().filter(|_| self.has_begun);
+        let reason = line
+            .filter(|it| it.iter().any(u8::is_ascii_alphanumeric))
+            .map(|_| "it is a line of totals, not a record");
+        (line.map(<[u8]>::len).or(start).unwrap_or(pending.len()), reason)
     }
 }

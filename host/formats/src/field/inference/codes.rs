@@ -1,80 +1,115 @@
 //! Tells versions, lists and addresses from the numbers that they are spelled like.
 
-use crate::field::{number, shown};
+use std::collections::BTreeSet;
 
-/// What a column's values with marks in them have been like.
+use crate::field::number;
+
+/// A column with more different values than this is taken for readings, unless its name says otherwise.
+const MAX_DISTINCT: usize = 24;
+
+/// A column's first few different values that can be read as numbers, and are more than digits.
 #[derive(Clone, Debug, Default)]
 pub struct CodeStats {
-    marked: usize,
-    /// Values such as `100,200,300` or `10.100.100.200`.
-    lists: usize,
-    /// Values such as `1.9` or `2.14`.
-    versions: usize,
-    /// The versions that have only one digit after the point.
-    short_versions: usize,
-    /// A value that a number would print in another way, such as `1.10` or `1,2`.
-    changing: Option<String>,
+    distinct: BTreeSet<String>,
+    /// Some value, even after those, is not like `100,200,300` or `10.100.100.200`.
+    has_other_than_lists: bool,
 }
 
 impl CodeStats {
-    /// Adds a value that can be read as a number, and is more than digits.
     pub fn add(&mut self, text: &[u8]) {
-        // One value of another sort settles the question, and most columns have one at once.
-        let may_be_code = self.marked == self.lists.max(self.versions);
-        self.marked += 1;
-        if may_be_code {
-            let minor = match text {
-                [b'1'..=b'9', b'.', minor @ ..] if matches!(minor, [_] | [b'1' | b'2', _]) => minor,
-                _ => &[],
-            };
-            self.lists += usize::from(is_list(text));
-            self.versions += usize::from(!minor.is_empty());
-            self.short_versions += usize::from(minor.len() == 1);
+        self.has_other_than_lists = self.has_other_than_lists || !is_list(text);
+        if self.distinct.len() <= MAX_DISTINCT
+            && let Ok(text) = str::from_utf8(text)
+            && !self.distinct.contains(text)
+        {
+            self.distinct.insert(text.into());
         }
-        if self.changing.is_none() && (matches!(text, [.., b'0'..=b'9', b'0']) || text.contains(&b',')) {
-            self.changing = Some(shown(text));
-        }
-    }
-
-    /// Returns an example, and what it may be, if the values all look like versions or all like lists.
-    pub fn by_values(&self, may_be_grouped: bool) -> Option<(&str, &'static str)> {
-        let example = self.changing.as_deref();
-        // A program writes readings with a fixed number of decimals, or with no zero at the end.
-        if self.versions == self.marked && self.short_versions > 0 {
-            return Some((example?, "a version"));
-        }
-        (self.marked > 0 && self.lists == self.marked && !may_be_grouped)
-            .then_some((example.unwrap_or("100 200 300"), "a list"))
-    }
-
-    /// Whether the name says that the values are no quantities, and a number would or might change one.
-    pub fn by_name(&self, name: &str, is_complete: bool) -> bool {
-        const NAMES: [&str; 10] =
-            ["version", "firmware", "revision", "fw", "fwver", "swver", "ids", "list", "channels", "ports"];
-        let name = name.to_lowercase();
-        let last =
-            name.rsplit(|letter: char| !letter.is_alphanumeric()).find(|word| !word.is_empty()).unwrap_or("");
-        let is_version = ["ver", "rev", "release", "build"].contains(&last) && self.versions == self.marked;
-        let is_named_so = is_version || NAMES.contains(&last) || last.ends_with("version");
-        is_named_so && self.marked > 0 && (self.changing.is_some() || !is_complete)
     }
 
     pub fn example(&self) -> Option<&str> {
-        self.changing.as_deref()
+        self.distinct.first().map(String::as_str)
+    }
+
+    /// Returns a value such as `1.10`, if the column also has `1.1`, or the `1.9` that comes before it.
+    pub fn version(&self) -> Option<&str> {
+        let follows = |text: &&str| {
+            let has = |other: &str| self.distinct.contains(other);
+            is_version(text)
+                && (text.strip_suffix('0').is_some_and(has)
+                    || text.strip_suffix(".10").is_some_and(|it| has(&format!("{it}.9"))))
+        };
+        self.distinct.iter().map(String::as_str).find(follows).filter(|_| self.distinct.len() <= MAX_DISTINCT)
+    }
+
+    /// Returns an example if the groups of digits are as likely items as thousands. The first group of a large number
+    /// hardly changes.
+    pub fn grouped_list(&self) -> Option<&str> {
+        let leading: BTreeSet<_> = self.distinct.iter().filter_map(|text| text.get(..3)).collect();
+        let is_address = self.example()?.contains('.');
+        self.example().filter(|_| {
+            !self.has_other_than_lists && (is_address || leading.len() > 1 || self.distinct.len() == 1)
+        })
+    }
+
+    /// Whether there are values such as `1,2` and `10,20`. A program writes its fractions with a fixed number of decimals,
+    /// or with no zero at the end.
+    pub fn has_uneven_commas(&self) -> bool {
+        let fractions = || self.distinct.iter().filter_map(|text| Some(text.split_once(',')?.1));
+        fractions()
+            .any(|it| it.len() > 1 && it.ends_with('0') && fractions().any(|other| other.len() != it.len()))
+    }
+
+    /// Whether the name and the shape of the values say that those are versions or lists, and a number would or might
+    /// change one.
+    pub fn by_name(&self, name: &str, is_complete: bool) -> bool {
+        let words = words_of(name);
+        let last = words.last().map_or("", String::as_str);
+        let values = || self.distinct.iter();
+        match last {
+            "version" | "firmware" | "software" | "revision" | "fwver" | "swver" | "fwversion"
+            | "swversion" => {}
+            "ver" | "rev" | "release" | "build" | "fw" if words.len() == 1 || last != "fw" => {}
+            "ids" | "channels" | "ports" | "zones" | "tags" => {
+                return values().any(|it| it.contains(',') && !it.contains('.'));
+            }
+            _ => return false,
+        }
+        let would_change = |text: &String| !is_complete || text.ends_with('0') && !text.ends_with(".0");
+        values().all(|it| is_version(it)) && values().any(would_change)
     }
 }
 
-/// Whether the groups of digits are as likely items as thousands. Items are of one size, and have no leading zeros.
+fn is_version(text: &str) -> bool {
+    let is_part = |part: &str, most: usize| {
+        (1..=most).contains(&part.len()) && part.bytes().all(|it| it.is_ascii_digit())
+    };
+    text.split_once('.').is_some_and(|(major, minor)| is_part(major, 4) && is_part(minor, 3))
+}
+
+/// Splits `FirmwareRev` and `firmware_rev` alike, into lower case.
+fn words_of(name: &str) -> Vec<String> {
+    let (mut spaced, mut last) = (String::new(), ' ');
+    for letter in name.chars() {
+        spaced.extend((letter.is_uppercase() && last.is_lowercase()).then_some(' '));
+        spaced.extend(letter.to_lowercase());
+        last = letter;
+    }
+    spaced.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty()).map(String::from).collect()
+}
+
+/// The items of a list are of one size, and have no leading zeros.
 fn is_list(text: &[u8]) -> bool {
     let Some(mark) = text.iter().find(|byte| !byte.is_ascii_digit()) else { return false };
     let item = |group: &[u8]| number::plain_int(group).filter(|_| group[0] != b'0');
     let Some(items) = text.split(|byte| byte == mark).map(item).collect::<Option<Vec<i64>>>() else {
         return false;
     };
-    match (mark, &items[..]) {
-        (b'.', [_, _, _, _]) => items.iter().all(|item| *item < 256),
-        (b',', [first @ 100..1000, second @ 100..1000]) => first.max(second) <= &(2 * first.min(second)),
-        (b',' | b' ', [100..1000, _, _, ..]) => true,
+    let are_within =
+        |ratio: i64| items.iter().all(|a| *a >= 100 && items.iter().all(|b| *a <= b.saturating_mul(ratio)));
+    match (mark, items.len()) {
+        (b'.', 4) => items.iter().all(|item| *item < 256),
+        (b',', 2) => are_within(2),
+        (b',' | b' ', 3..) => are_within(3),
         _ => false,
     }
 }

@@ -71,7 +71,7 @@ pub fn conclude(columns: &mut [(Rule, ColumnStats)], scope: &Scope) -> Diagnosti
 impl Diagnostics {
     fn settle_kind(&mut self, rule: &mut Rule, stats: &ColumnStats, everywhere: [usize; 2], scope: &Scope) {
         let (name, code) = (&rule.name, stats.code(rule.decimal, everywhere, scope));
-        let is_named_so = stats.is_named_as_code(name, scope.complete);
+        let is_named_so = stats.is_named_as_code(name, scope);
         rule.kind = if is_named_so || code.is_some() { Kind::Text } else { stats.kind(rule, scope) };
         self.stray_words
             .extend(stats.stray_word(rule.kind).filter(|_| rule.kind != Kind::Text).map(String::from));

@@ -16,6 +16,8 @@ pub struct ColumnStats {
     pub fixed: Option<Kind>,
     pub(super) values: usize,
     markers: usize,
+    /// The markers that are `NaN`, which only a column of numbers has.
+    not_numbers: usize,
     unquoted: usize,
     pub(super) has_bare_fractions: bool,
     /// Whole numbers such as `03`.
@@ -99,6 +101,7 @@ impl ColumnStats {
         }
         if !text[0].is_ascii_digit() && means_nothing(text) {
             self.markers += 1;
+            self.not_numbers += usize::from(text.eq_ignore_ascii_case(b"nan"));
             return;
         }
         self.values += 1;
@@ -170,7 +173,12 @@ impl ColumnStats {
                 let whole_digits = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
                 self.small += usize::from(whole_digits < 9 && !text.iter().any(u8::is_ascii_alphabetic));
                 let is_day = || number::plain_int(&text[..5]).is_some_and(|day| days::USUAL.contains(&day));
-                self.day_numbers += usize::from(whole_digits == 5 && is_day());
+                // With up to three decimals, only the eighths of a day are round times.
+                let is_round = || {
+                    text.len() > 9
+                        || number::float(text, Decimal::Unknown).is_ok_and(|it| (it * 8.0).fract() == 0.0)
+                };
+                self.day_numbers += usize::from(whole_digits == 5 && is_day() && is_round());
             }
             Spelled::Grouped(mark) => self.marks[index(mark)].grouping += 1,
             Spelled::Either(mark) => {
@@ -241,30 +249,37 @@ impl ColumnStats {
     ) -> Option<(&str, &'static str)> {
         let (commas, is_stated) =
             (&self.marks[COMMA], matches!(scope.decimal, Some(Decimal::Point | Decimal::Comma)));
-        if self.fixed.is_some() || !self.is_numeric() {
+        if !self.may_be_code(scope) {
             return None;
         }
         // A file has one decimal mark, and JSON's is the point.
-        let has_points = scope.quotes_text || !scope.suggests_comma && everywhere[POINT] >= everywhere[COMMA];
-        if !is_stated
-            && has_points
-            && commas.decimal > 0
-            && self.marks[POINT].decimal + self.marks[POINT].either == 0
-        {
-            return Some((self.codes.example()?, "a list"));
-        }
-        let has_fractions = commas.either > 0 && decimal == Decimal::Comma;
-        self.codes.by_values(is_stated || has_fractions || self.wholes > self.values / 2 && commas.either > 0)
+        let is_foreign = !scope.suggests_comma
+            && (everywhere[POINT] >= everywhere[COMMA] || self.codes.has_uneven_commas());
+        let has_only_commas = commas.decimal > 0 && self.marks[POINT].decimal + self.marks[POINT].either == 0;
+        let are_numbers = commas.either > 0 && (decimal == Decimal::Comma || self.wholes > self.values / 2);
+        let list = match has_only_commas && (scope.quotes_text || is_foreign) {
+            true => self.codes.example(),
+            false => self.codes.grouped_list().filter(|_| !are_numbers),
+        };
+        let list = list.filter(|_| !is_stated).map(|example| (example, "a list"));
+        list.or(self.codes.version().map(|example| (example, "a version")))
     }
 
-    pub(super) fn is_named_as_code(&self, name: &str, is_complete: bool) -> bool {
-        self.fixed.is_none() && self.is_numeric() && self.codes.by_name(name, is_complete)
+    /// A number of JSON or of a workbook is one, however it is spelled.
+    fn may_be_code(&self, scope: &Scope) -> bool {
+        self.fixed.is_none()
+            && self.is_numeric()
+            && !(self.has_bare_fractions && (scope.quotes_text || scope.has_typed_numbers))
+    }
+
+    pub(super) fn is_named_as_code(&self, name: &str, scope: &Scope) -> bool {
+        self.may_be_code(scope) && self.codes.by_name(name, scope.complete)
     }
 
     /// Returns how many values prove that the decimal mark is the point, and how many that it is the comma.
     pub(super) fn proofs(&self, rule: &Rule) -> [usize; 2] {
         match rule.inferred {
-            true if !self.is_numeric() || self.is_named_as_code(&rule.name, false) => [0, 0],
+            true if !self.is_numeric() || self.codes.by_name(&rule.name, false) => [0, 0],
             // An address such as 192.168.100.200 proves nothing.
             true => [self.marks[POINT].decimal + self.marks[COMMA].grouping, self.marks[COMMA].decimal],
             false if !matches!(rule.kind, Kind::Float | Kind::Int) => [0, 0],
@@ -306,7 +321,8 @@ impl ColumnStats {
             return kind;
         }
         if self.values == 0 {
-            return if self.markers > 0 && scope.quotes_text { Kind::Float } else { Kind::Text };
+            let is_float = self.markers > 0 && (scope.quotes_text || self.not_numbers == self.markers);
+            return if is_float { Kind::Float } else { Kind::Text };
         }
         if self.truths == self.values {
             return Kind::Bool;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use contextor_model::connector::{ConnectorInfo, Recovery, SinkContext, Source, SourceContext};
 use contextor_model::wording::quoted_list;
-use contextor_model::{Field, Problem};
+use contextor_model::{Field, Problem, find_field};
 use contextor_topology::{Direction, EndpointDefinition};
 use serde_json::Value;
 
@@ -126,7 +126,7 @@ fn absent_fields(definition: &EndpointDefinition, fields: &[Field]) -> Vec<Probl
     let known = || fields.iter().map(|field| field.name.as_str());
     let key = definition.defaults.key.iter().flatten().map(|name| ("key", name));
     let named = key.chain(definition.defaults.time.iter().map(|name| ("time", name)));
-    let absent = named.filter(|(_, name)| known().all(|known| known != *name)).map(|(setting, name)| {
+    let absent = named.filter(|(_, name)| find_field(fields, name).is_none()).map(|(setting, name)| {
         Problem::error(format!("there is no field `{name}`"))
             .suggest(name, known(), format!("It has {}.", quoted_list(known())))
             .at([setting])
