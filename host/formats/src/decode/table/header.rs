@@ -41,7 +41,8 @@ impl Record {
 
     /// A long title must not outweigh a short table.
     fn weight(&self) -> usize {
-        if self.is_all_names() { usize::from(!self.cells[0].starts_with("# ")) } else { 3 }
+        let of_words = if self.cells[0].starts_with('#') { 1 } else { 10 };
+        if self.is_all_names() { of_words } else { 30 }
     }
 }
 
@@ -108,7 +109,7 @@ impl<'a> Sample<'a> {
         let of_header = |it: &Record| {
             f64::from(self.fits(it)) / 2.0 + 2.0 * share(self.count_wanted(it), self.wanted.len())
         };
-        share(fitting, self.records.iter().map(Record::weight).sum::<usize>() + self.unreadable)
+        share(fitting, self.records.iter().map(Record::weight).sum::<usize>() + 10 * self.unreadable)
             + share(values, regular().map(|record| record.filled).sum())
             + header.map_or(0.0, |at| of_header(&self.records[at]))
     }

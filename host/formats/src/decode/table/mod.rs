@@ -151,11 +151,9 @@ impl Layout for Table {
     }
 
     fn framer(&self) -> Box<dyn Framer> {
-        let (records, delimiter) = (self.dialect.framer(), self.dialect.delimiter());
-        match &self.framer {
-            Some(make) => make(),
-            None => Box::new(Totals { records, delimiter, first: Vec::new(), has_begun: false }),
-        }
+        let totals =
+            || Totals { records: self.dialect.framer(), first: Vec::new(), is_off: false, has_begun: false };
+        self.framer.as_ref().map_or_else(|| Box::new(totals()) as _, |make| make())
     }
 
     fn heading(&self, cell: usize) -> Option<&str> {

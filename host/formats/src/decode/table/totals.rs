@@ -1,52 +1,38 @@
 //! Rejects the totals at the end of a table, which would count every reading twice.
 
-use super::header::is_unit;
-use super::{Flaw, Framer};
-use crate::field::inference::is_value;
+use std::sync::LazyLock;
 
-const TOTALS: &str = "total totals grand sum summe gesamt gesamtsumme totale totaal somme suma";
-/// These count only beside a total.
-const STATISTICS: &str = "average avg mean min minimum max maximum count mittelwert";
+use regex::bytes::Regex;
+
+use super::{Flaw, Framer};
+
+/// A line of totals with its label, any statistics beside it, and under it any notes, which have no numbers as cells.
+static TOTALS: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r#"(?imx-u)^STATISTIC* EDGE*((?:grand\x20)?(?:total[es]?|totaal|sum|summe|gesamt(?:summe)?|somme|suma))
+        (?:\x20[(\[][^\n,;]*[)\]]|\x20[km]?wh?)? :?"?\x20*(?:[,;\t|]EDGE*(?:[-\d].*)?|\x20[-\d].*)
+        (?:\n|STATISTIC|^(?:EDGE*[a-z\x80-\xff\#*][^\n,;\t|]*(?:[,;\t|]|$))*EDGE*$)*\z"#;
+    let pattern =
+        pattern.replace("STATISTIC", r"(?:EDGE*(?:average|avg|mean|min|minimum|max|maximum|count)\b.*\n?)");
+    Regex::new(&pattern.replace("EDGE", r#"[\x20\r",;\t|]"#)).expect("the pattern is valid")
+});
 
 /// Holds back the last lines while they look like totals, until another record or the end of the input follows.
 pub struct Totals {
     pub records: Box<dyn Framer>,
-    /// None once a label has come twice, since it is then an id, such as `Total` beside the phases `L1` and `L2`.
-    pub delimiter: Option<u8>,
-    /// The first records, so that it does not matter how they arrived.
+    /// The first records. A label that they have too is an id, such as `Total` beside the phases `L1` and `L2`.
     pub first: Vec<u8>,
+    pub is_off: bool,
     pub has_begun: bool,
 }
 
 impl Totals {
-    /// Returns where the totals begin. Statistics may stand beside them, and notes under them.
     fn start(&mut self, text: &[u8]) -> Option<usize> {
-        let (delimiter, mut at, mut start) = (self.delimiter?, text.len() + 1, None);
-        for line in text.rsplit(|byte| *byte == b'\n').take(8) {
-            at -= line.len() + 1;
-            let cells =
-                line.split(|byte| *byte == delimiter).map(|it| String::from_utf8_lossy(it).replace('"', ""));
-            let cells: Vec<String> = cells.filter(|cell| !cell.trim().is_empty()).take(32).collect();
-            let (has_values, label) =
-                (cells.iter().any(|it| is_value(it.as_bytes())), cells.first().map_or("", |it| it));
-            let mut words =
-                label.split([' ', ':', '(', ')']).filter(|it| !it.is_empty()).map(str::to_lowercase);
-            let is_among = |all: &str, word: &str| all.split(' ').any(|it| it == word);
-            let first = words
-                .next()
-                .filter(|_| words.all(|it| is_unit(&it) || is_among(TOTALS, &it)))
-                .unwrap_or_default();
-            if is_among(TOTALS, &first) && line.contains(&delimiter) && (has_values || cells.len() == 1) {
-                let has_label = |text: &[u8]| memchr::memmem::find(text, label.as_bytes()).is_some();
-                self.delimiter.take_if(|_| has_label(&self.first) || has_label(&text[..at]));
-                start = Some(at);
-            } else if is_among(STATISTICS, &first) {
-                start = start.and(Some(at));
-            } else if has_values || start.is_some() && !cells.is_empty() {
-                break;
-            }
-        }
-        self.delimiter.and(start)
+        let last_lines = memchr::memrchr_iter(b'\n', text).nth(8).unwrap_or(0);
+        let found = TOTALS.captures_at(text, last_lines)?;
+        let (start, has_label) =
+            (found.get(0)?.start(), |it: &[u8]| memchr::memmem::find(it, &found[1]).is_some());
+        self.is_off |= has_label(&self.first) || has_label(&text[..start]);
+        (!self.is_off).then_some(start)
     }
 }
 

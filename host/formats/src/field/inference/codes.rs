@@ -65,10 +65,13 @@ impl CodeStats {
         let words = words_of(name);
         let last = words.last().map_or("", String::as_str);
         let values = || self.distinct.iter();
+        let is_of_software =
+            |word: &str| ["fw", "firmware", "sw", "software", "hw", "app", "os"].contains(&word);
         match last {
             "version" | "firmware" | "software" | "revision" | "fwver" | "swver" | "fwversion"
             | "swversion" => {}
-            "ver" | "rev" | "release" | "build" | "fw" if words.len() == 1 || last != "fw" => {}
+            "ver" | "rev" | "release" | "build" | "fw"
+                if words.iter().rev().nth(1).is_none_or(|it| is_of_software(it)) => {}
             "ids" | "channels" | "ports" | "zones" | "tags" => {
                 return values().any(|it| it.contains(',') && !it.contains('.'));
             }
