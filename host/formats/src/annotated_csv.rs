@@ -169,6 +169,11 @@ struct AnnotatedCsv {
 
 impl StreamFormat for AnnotatedCsv {
     fn detect(&self, head: Head, _: &[Rule]) -> Result<Box<dyn Layout>, Problem> {
+        if delimiter(head.text).is_some_and(|mark| mark != b',') {
+            let problem =
+                Problem::error("it is annotated CSV that has been saved again with another delimiter");
+            return Err(problem.cure("Save it with commas, or use InfluxDB's own file."));
+        }
         if let Some(lines) = lines_for_writing(head.text) {
             let cure =
                 format!("To read its columns as they stand, use `format: {{ csv: {{ skip: {lines} }} }}`.");
@@ -190,16 +195,24 @@ impl StreamFormat for AnnotatedCsv {
     }
 
     fn recognizes(&self, start: &[u8]) -> bool {
-        let is_annotation = |line: &&[u8]| {
-            [&b"#datatype,"[..], b"#group,", b"#default,"].iter().any(|it| line.starts_with(it))
-        };
-        let mut lines = start.split(|byte| *byte == b'\n').peekable();
-        let is_annotated = lines.peek().is_some_and(is_annotation);
-        lines_for_writing(start).is_some()
-            || lines.find(|line| !is_annotation(line)).is_some_and(|names| {
-                names.starts_with(FIRST_NAMES[0]) || is_annotated && matches!(names, [] | [b',', ..])
-            })
+        lines_for_writing(start).is_some() || start.starts_with(FIRST_NAMES[0]) || delimiter(start).is_some()
     }
+}
+
+/// Returns the delimiter of the first annotations, if those have a column of their own. A spreadsheet that saves the file
+/// again may add quotes and change the delimiter, and a person may add a title.
+fn delimiter(start: &[u8]) -> Option<u8> {
+    let bare = |line: &[u8]| {
+        line.iter().copied().filter(|byte| !b"\" \r".contains(byte)).take(16).collect::<Vec<u8>>()
+    };
+    let annotation = |line: &Vec<u8>| {
+        let rest =
+            [&b"#datatype"[..], b"#group", b"#default"].iter().find_map(|it| line.strip_prefix(*it))?;
+        rest.first().copied().filter(|mark| b",;\t".contains(mark))
+    };
+    let mut lines = start.split(|byte| *byte == b'\n').take(16).map(bare).filter(|line| !line.is_empty());
+    let mark = lines.find_map(|line| annotation(&line))?;
+    lines.find(|line| annotation(line).is_none()).is_none_or(|names| names[0] == mark).then_some(mark)
 }
 
 impl Layout for AnnotatedCsv {

@@ -1,17 +1,15 @@
 //! CBOR (RFC 8949). A file is one item after another (RFC 8742).
 
-use std::sync::Arc;
-
 use contextor_model::time::{DAY, SECOND, timestamp};
 use minicbor::data::{Tag, Type};
 use minicbor::{Decoder, Encoder};
 
 use crate::decode::transcode::Transcoder;
-use crate::descriptor::{Format, FormatDecoder, FormatEncoder, FormatSettings, Support};
+use crate::descriptor::{Format, FormatEncoder, FormatSettings, Support};
 use crate::encode::RowEncoder;
 use crate::field::print::{Value, Values};
 use crate::json::binary::{
-    CUT_SHORT, DocumentFormat, Documents, write_double, write_sequence, write_single, write_time,
+    CUT_SHORT, Documents, schemaless, write_double, write_sequence, write_single, write_time,
 };
 use crate::json::{SourceSettings, write_value};
 use crate::limits::JSON_DEPTH;
@@ -24,14 +22,7 @@ pub const FORMAT: Format = Format {
     source: Some(Support {
         settings: FormatSettings::optional::<SourceSettings>("CBOR, with the paths of JSON."),
         extensions: EXTENSIONS,
-        build: |selection| {
-            let (each, documents) = (SourceSettings::each(selection)?, Arc::new(Cbor));
-            Ok(FormatDecoder::stream(DocumentFormat {
-                of_files: documents.clone(),
-                of_messages: documents,
-                each,
-            }))
-        },
+        build: |selection| schemaless(Cbor, selection),
     }),
     sink: Some(Support {
         settings: FormatSettings::NONE,

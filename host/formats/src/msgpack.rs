@@ -1,17 +1,15 @@
 //! MessagePack. A file is one value after another.
 
-use std::sync::Arc;
-
 use contextor_model::time::SECOND;
 use rmp::decode::{self, RmpRead};
 use rmp::{Marker, encode};
 
 use crate::decode::transcode::Transcoder;
-use crate::descriptor::{Format, FormatDecoder, FormatEncoder, FormatSettings, Support};
+use crate::descriptor::{Format, FormatEncoder, FormatSettings, Support};
 use crate::encode::RowEncoder;
 use crate::field::print::{Value, Values};
 use crate::json::binary::{
-    CUT_SHORT, DocumentFormat, Documents, write_double, write_sequence, write_single, write_time,
+    CUT_SHORT, Documents, schemaless, write_double, write_sequence, write_single, write_time,
 };
 use crate::json::{SourceSettings, write_value};
 
@@ -23,14 +21,7 @@ pub const FORMAT: Format = Format {
     source: Some(Support {
         settings: FormatSettings::optional::<SourceSettings>("MessagePack, with the paths of JSON."),
         extensions: EXTENSIONS,
-        build: |selection| {
-            let (each, documents) = (SourceSettings::each(selection)?, Arc::new(MessagePack));
-            Ok(FormatDecoder::stream(DocumentFormat {
-                of_files: documents.clone(),
-                of_messages: documents,
-                each,
-            }))
-        },
+        build: |selection| schemaless(MessagePack, selection),
     }),
     sink: Some(Support {
         settings: FormatSettings::NONE,

@@ -7,6 +7,7 @@ use contextor_model::Problem;
 use crate::csv::Delimited;
 use crate::decode::grid::Grid;
 use crate::decode::layout::{Framer, Head, Layout, StreamFormat};
+use crate::decode::lines::{count_lines, lines};
 use crate::decode::table::{ColumnNames, Dialect, Preamble, Table};
 use crate::descriptor::{Format, FormatDecoder, FormatSettings, Support};
 use crate::field::inference::is_value;
@@ -30,11 +31,17 @@ const SIGNATURES: [(&[u8], usize); 2] = [(b"TOA5", 4), (b"TOACI1", 2)];
 /// Returns the dialect and the number of header lines. A spreadsheet that saves the file again drops the quotes, and may
 /// change the delimiter.
 fn signature(text: &[u8]) -> Option<(Delimited, usize)> {
-    let text = text.strip_prefix(b"\"").unwrap_or(text);
+    let text = &text[text.iter().take(4).take_while(|byte| b"\" ".contains(byte)).count()..];
     let (rest, lines) =
         SIGNATURES.iter().find_map(|(word, lines)| Some((text.strip_prefix(*word)?, *lines)))?;
-    let mark = rest.strip_prefix(b"\"").unwrap_or(rest).first().filter(|mark| b",;\t".contains(mark))?;
+    let mark =
+        rest.iter().take(4).find(|byte| !b"\" ".contains(byte)).filter(|mark| b",;\t".contains(mark))?;
     Some((Delimited(*mark), lines))
+}
+
+/// Returns where the header begins. Someone may have put a few lines of their own above it.
+fn start(text: &[u8]) -> Option<usize> {
+    lines(text, 0..text.len()).take(10).map(|line| line.start).find(|at| signature(&text[*at..]).is_some())
 }
 
 /// Returns the header with which these whole records begin.
@@ -67,14 +74,15 @@ struct Toa5;
 
 impl StreamFormat for Toa5 {
     fn detect(&self, head: Head, _: &[Rule]) -> Result<Box<dyn Layout>, Problem> {
-        let text = head.whole_lines();
-        let preamble = header(text)
+        let (title, text) = head.whole_lines().split_at(start(head.whole_lines()).unwrap_or(0));
+        let mut preamble = header(text)
             .map_err(|why| Problem::error(format!("it is not TOA5: {why}")).cure("Use `format: csv`."))?;
         let dialect = signature(text).map_or(Delimited(b','), |(dialect, _)| dialect);
         // Neither a logger nor a spreadsheet that saves its file writes thousands separators.
         let is_fraction = |it: &[u8]| matches!(it, [b'0'..=b'9', b',', b'0'..=b'9']);
         let has_commas = dialect.0 != b',' && text[preamble.end..].windows(3).any(is_fraction);
         let decimal = (dialect.0 == b',').then_some(Decimal::Point).or(has_commas.then_some(Decimal::Comma));
+        (preamble.title_lines, preamble.end) = (count_lines(title), title.len() + preamble.end);
         let framer = JoinedFiles { dialect, names: preamble.lines[1].clone() };
         let mut table =
             Table::new(Arc::new(dialect), ColumnNames::from_header(framer.names.clone()), preamble);
@@ -89,11 +97,12 @@ impl StreamFormat for Toa5 {
     }
 
     fn has_header(&self, head: Head) -> bool {
-        signature(head.text).is_none_or(|signature| header_length(head.text, signature).is_some())
+        let text = &head.text[start(head.text).unwrap_or(0)..];
+        signature(text).is_none_or(|signature| header_length(text, signature).is_some())
     }
 
-    fn recognizes(&self, start: &[u8]) -> bool {
-        signature(start).is_some()
+    fn recognizes(&self, text: &[u8]) -> bool {
+        start(text).is_some()
     }
 }
 

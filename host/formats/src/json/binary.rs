@@ -6,15 +6,16 @@ use contextor_model::wording::{plain_name, quoted_list};
 use contextor_model::{Field, Kind, Problem};
 use serde_json::Value as Json;
 
-use super::JsonLayout;
 use super::each::Each;
 use super::frame::Framing;
 use super::path::Step;
 use super::write::write_value;
+use super::{JsonLayout, SourceSettings};
 use crate::decode::decoder::{Cells, Decoder};
 use crate::decode::layout::{Binding, Framer, Head, HeadSize, InputColumn, Layout, StreamFormat};
 use crate::decode::raw::RawBatch;
 use crate::decode::transcode::{Transcoder, transcode};
+use crate::descriptor::{FormatDecoder, Selection};
 use crate::field::print::Value;
 use crate::field::{Flaw, Rule, Selector};
 use crate::limits::{JSON_DEPTH, RECORD_BYTES};
@@ -58,6 +59,12 @@ pub struct DocumentFormat<D> {
     pub of_files: Arc<D>,
     pub of_messages: Arc<D>,
     pub each: Option<Each>,
+}
+
+/// Returns the decoder of a format that frames its records alike in files and messages, and has JSON's settings.
+pub fn schemaless(documents: impl Documents, selection: &Selection) -> Result<FormatDecoder, Problem> {
+    let (each, documents) = (SourceSettings::each(selection)?, Arc::new(documents));
+    Ok(FormatDecoder::stream(DocumentFormat { of_files: documents.clone(), of_messages: documents, each }))
 }
 
 impl<D: Documents> StreamFormat for DocumentFormat<D> {

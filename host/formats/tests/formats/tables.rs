@@ -223,6 +223,7 @@ fn joined_toa5_files_read_as_one_unless_their_columns_differ() {
             "\"TOA5\",\"Mast\"\n\"n\",\"{name}\",\"dead\"\n\"RN\",\"V\",\"V\"\n\"\",\"Avg\",\"Avg\"\n1,2.5,\"NAN\"\n"
         )
     };
+    assert_eq!(csv(format!("sep=,\nNorth mast\n{}", file("v")), json!({})).clean().lines(), ["1,2.5,"]);
     let read = csv(file("volts").repeat(2), json!({})).clean();
     assert_eq!(
         (read.schema().as_str(), read.row_lines),
@@ -236,4 +237,16 @@ fn joined_toa5_files_read_as_one_unless_their_columns_differ() {
         csv("\"TOACI1\",\"Mast\",\"Ten\"\n\"n\",\"v\"\n1,2.5\n", json!({})).schema(),
         "n: int, v: float"
     );
+}
+
+#[test]
+fn annotated_csv_that_was_saved_again_is_read_or_refused() {
+    let text = "#datatype,string,double\n,probe,_value\n,p1,2\n";
+    assert_eq!(csv(text.replace("#datatype", "\"#datatype\""), json!({})).clean().lines(), ["p1,2.0"]);
+    let titled = csv(format!("Boiler export\n\n{text}"), json!({}));
+    assert_eq!(
+        (titled.lines(), titled.rejects[0].origin.text.as_str()),
+        (vec!["p1,2.0".into()], "Boiler export")
+    );
+    assert_refused(try_read("in.csv", text.replace(',', ";"), json!({})), &["another delimiter"]);
 }
