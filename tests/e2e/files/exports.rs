@@ -178,6 +178,6 @@ fn zstandard_and_avro_are_appended_to_across_a_restart_and_read_back() {
 #[test]
 fn a_file_that_unpacks_past_the_limit_is_refused_before_the_run() {
     let folder = copying("file: in.csv.gz", "file: '-'");
-    folder.shell("yes a,1 | head -c 10000000 | gzip -9 > part && for n in $(seq 100); do cat part; done > in.csv.gz").succeeded();
+    folder.shell("head -c 10000000 <(yes a,1) | gzip -9 > part && for n in $(seq 100); do cat part; done > in.csv.gz").succeeded();
     folder.check(&[]).exited_with(2).said("unpacks past the limit");
 }

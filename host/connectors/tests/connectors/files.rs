@@ -89,7 +89,7 @@ fn what_cannot_be_read_is_found_at_planning() {
     assert_refused(try_run(at(&folder.path("reading.csv"), settings)), &phrases);
     assert_refused(try_run(at(&folder.path("*.json"), json!({}))), &["no file matches"]);
     assert_refused(try_run(at(&folder.path(""), json!({}))), &["is a folder"]);
-    assert_refused(try_run(at(&book, json!({}))), &["Excel"]);
+    assert_refused(try_run(at(&book, json!({}))), &["the workbook cannot be read", "Save it again"]);
     assert_refused(try_read("in.csv", "", json!({})), &["it is empty"]);
 }
 

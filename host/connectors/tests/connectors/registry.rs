@@ -111,10 +111,7 @@ fn its_name_and_its_settings_are_in_the_schemas() {
     let file = connector(&json!({ "file": 0 })).info();
     for schema in [file.source_schema(), file.sink_schema()] {
         let format = schema.unwrap()["properties"]["format"].to_string();
-        assert!(
-            format.contains(r#""parquet","toy"]"#) && format.contains("high byte comes first"),
-            "{format}"
-        );
+        assert!(format.contains(r#""avro","toy"]"#) && format.contains("high byte comes first"), "{format}");
     }
 }
 
