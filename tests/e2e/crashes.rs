@@ -6,7 +6,6 @@ mod redelivery;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::OpenOptions;
 use std::io::Write;
-use std::net::TcpListener;
 use std::ops::Range;
 use std::process::{Command, Stdio};
 use std::thread;
@@ -14,7 +13,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::harness::{Folder, Live, Outcome, Service, post, wait_until};
+use crate::harness::{Folder, Live, Outcome, Service, post, reserve_port, wait_until};
 
 const ROWS_PER_ROUND: u64 = 300;
 const KEYS: u64 = 7;
@@ -70,7 +69,7 @@ fn whole_lines(text: &str) -> Vec<Value> {
 #[test]
 fn no_message_of_mqtt_rabbitmq_or_http_goes_missing() {
     let (mosquitto, rabbitmq) = (Service::start("mosquitto", &[]), Service::start("rabbitmq", &[]));
-    let http = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let (http, _holder) = reserve_port();
     let folder = Folder::with_topology(&format!(
         "
 sources:

@@ -3,6 +3,7 @@
 mod database;
 mod live;
 mod plugins;
+mod port;
 mod post;
 mod server;
 mod services;
@@ -13,6 +14,7 @@ use std::{env, fs};
 
 pub use database::{Database, Reading, System, moment, now};
 pub use live::{Live, wait_until};
+pub use port::reserve_port;
 pub use post::post;
 use serde_json::Value;
 pub use server::{ANY_LOCAL_PORT, Answer, Client, PASSWORD, Server, request};

@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::harness::reserve_port;
 
 #[test]
 fn every_version_and_qos_delivers_in_order() {
@@ -113,7 +114,7 @@ fn two_copies_of_a_relay_keep_their_connections() {
 
 #[test]
 fn a_broker_without_version_5_is_spoken_to_in_3_1_1() {
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let (port, _holder) = reserve_port();
     let broker = Service::stopped("rabbitmq", &[&format!("mqtt.listeners.tcp.default = 127.0.0.1:{port}")]);
     std::fs::write(broker.folder.join("enabled_plugins"), "[rabbitmq_mqtt].\n").unwrap();
     broker.start_again();
